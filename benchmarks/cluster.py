@@ -19,7 +19,7 @@ from distributed import LocalCluster
 
 import bpnn
 from benchmarks.measure import describe_machine
-from bpnn.cluster.rows import ClusterTask
+from bpnn.distributed.rows import ClusterTask
 
 INPUTS = 40
 CASES = {  # hidden layers, solver, its dtype, epochs, and a share of the rows

@@ -37,7 +37,7 @@ from bpnn.support.arrays import Array
 SHAPES = [(rows, 8, hidden) for rows in (1000, 8000) for hidden in (5, 10, 20, 50, 100)]
 ITERATIONS = 20
 GOALS = {"concrete": 0.22, "airfoil": 0.3, "kin8nm": 0.33}  # training RMSE, in deviations of the target
-HIDDEN, STARTS, RATE, BATCH = 20, 3, 0.01, 200
+HIDDEN, INITIALIZERS, RATE, BATCH = 20, 3, 0.01, 200
 
 
 def numpy_lm(X: Array, y: Array, start: Array, iterations: int) -> list[float]:
@@ -169,7 +169,9 @@ def times_to_error(options: argparse.Namespace) -> Iterator[dict[str, Any]]:
         table = (table - table.mean(axis=0)) / table.std(axis=0)
         X, y, goal = table[:, :-1].copy(), table[:, -1].copy(), GOALS[name] ** 2 / 2
         for label, seconds, solver in contestants:
-            times = [seconds(X, y, solver, seed, goal, options.limit, options.runs) for seed in range(STARTS)]
+            times = [
+                seconds(X, y, solver, seed, goal, options.limit, options.runs) for seed in range(INITIALIZERS)
+            ]
             median = float(np.median(times))
             yield {"table": name, "solver": label, "seconds": median if median < math.inf else None}
 

@@ -27,7 +27,8 @@ def shared():
 @pytest.fixture
 def small_buffers(monkeypatch):
     """Makes a few thousand rows a large table: many pieces, several buffers, and a sample of about 600."""
-    from bpnn.large import buffers, survey
+    from bpnn.streaming import buffers
+    from bpnn.streaming import sample as survey
 
     for name, value in {"MOST_ROWS": 600, "FEWEST_ROWS": 600, "CELLS": 600}.items():
         monkeypatch.setattr(survey, name, value)
@@ -38,7 +39,8 @@ def small_buffers(monkeypatch):
 @pytest.fixture
 def brief(monkeypatch):
     """The whole blend, but with few steps: for tests of anything but accuracy."""
-    from bpnn.blend import kinds, splits
+    from bpnn.tabular.ensemble import base_learners as kinds
+    from bpnn.tabular.ensemble import splits
 
     monkeypatch.setattr(kinds, "FEWEST_STEPS", 10)
     monkeypatch.setattr(kinds, "EPOCHS", 6)

@@ -11,10 +11,10 @@ from scipy import special
 
 from bpnn.engines import make_engine
 from bpnn.engines.interface import Rows
-from bpnn.formulas.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.formulas.losses import RESIDUAL_LOSSES, Loss
-from bpnn.layers import Architecture
-from bpnn.objective import Cost, Objective
+from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import RESIDUAL_LOSSES, Loss
+from bpnn.solvers.objective import Cost, Objective
 
 DEFINITIONS = {
     "sigmoid": special.expit,
@@ -67,7 +67,7 @@ def defined_pass(architecture, parameters, X):
 def test_cost_and_gradient_follow_the_definition(engine, loss, output, hidden, n_outputs, n_rows, l2, seed):
     rng, n_outputs = np.random.default_rng(seed), n_outputs + (output == "softmax")
     sizes = (2, *(units for units, _ in hidden), n_outputs)
-    architecture = Architecture(sizes, (*(name for _, name in hidden), output))
+    architecture = Architecture.mlp(sizes, (*(name for _, name in hidden), output))
     parameters = rng.uniform(-1, 1, architecture.n_parameters)
     X, Y = rng.uniform(-1, 1, (n_rows, 2)), rng.uniform(size=(n_rows, n_outputs))
     Y[1::2, 1:] = 0  # where a logarithm could go wrong

@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from bpnn.metrics import ClassSums, ValueSums
-from bpnn.recipe.splitting import hold_out
+from bpnn.tabular.metrics import ClassSums, ValueSums
+from bpnn.tabular.splitting import hold_out
 
 
 def regression_figures(truth, predicted):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 from sklearn import metrics as oracle
 
-from bpnn import metrics
-from bpnn.metrics import ClassSums, ValueSums
+from bpnn.tabular import metrics
+from bpnn.tabular.metrics import ClassSums, ValueSums
 
 
 def in_blocks(kind, cuts, truth, estimate):

@@ -8,10 +8,11 @@ import pytest
 from safetensors.numpy import save_file
 
 import bpnn
-from bpnn import ModelFileError, model_file
-from bpnn.layers import Architecture
-from bpnn.model_file import read_model, restore_perceptron, store_perceptron, write_model
-from bpnn.perceptron import Perceptron
+from bpnn import ModelFileError
+from bpnn.engines.perceptron import Perceptron
+from bpnn.nn.layers import Architecture
+from bpnn.storage import model_file
+from bpnn.storage.model_file import read_model, restore_perceptron, store_perceptron, write_model
 
 # Format 1, written out in full. Later releases must keep opening it and giving these predictions.
 DESCRIPTION = {
@@ -92,7 +93,7 @@ def test_saving_and_pickling_lose_nothing(path):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_perceptron_and_strided_arrays_come_back_exactly(path, dtype):
-    architecture = Architecture((2, 3, 2), ("silu", "softmax"))
+    architecture = Architecture.mlp((2, 3, 2), ("silu", "softmax"))
     saved = Perceptron(architecture, np.random.default_rng(0).normal(size=17).astype(dtype))
     shape, arrays = store_perceptron(saved)
     write_model(path, "any", {"shape": shape, "n": np.int64(3)}, arrays | {"turned": saved.weights[0].T})
@@ -151,7 +152,7 @@ def test_any_faulty_value_is_refused_or_harmless(path, monkeypatch):
                 node = node[step]
             node[key] = value
             monkeypatch.setattr(
-                "bpnn.loading.read_model", lambda _, d=description: ("table_model", d, ARRAYS)
+                "bpnn.storage.loading.read_model", lambda _, d=description: ("table_model", d, ARRAYS)
             )
             try:
                 estimates = bpnn.load(path).estimates(ROWS)

@@ -14,10 +14,10 @@ from scipy import sparse, special
 
 import bpnn
 from bpnn import DataError, DivergenceError, ModelFileError, Network, SettingError
-from bpnn.formulas.activations import ACTIVATIONS, sigmoid
-from bpnn.model_file import read_model, write_model
+from bpnn.nn.activations import ACTIVATIONS, sigmoid
+from bpnn.nn.initializers import INITIALIZERS
 from bpnn.solvers import SOLVERS
-from bpnn.starts import STARTS
+from bpnn.storage.model_file import read_model, write_model
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(-1, 1, (40, 2))
@@ -56,7 +56,7 @@ def test_output_and_loss_default_to_suit_each_other(options, output, loss):
     assert repr(net) == f"Network([2, 3, 2], hidden='tanh', output='{output}', loss='{loss}', l2=0.0)"
 
 
-@pytest.mark.parametrize("init", STARTS)
+@pytest.mark.parametrize("init", INITIALIZERS)
 def test_the_seed_decides_the_start(init):
     first, again, other, fresh = (flat(regressor(init=init, seed=seed)) for seed in (1, 1, 2, None))
     assert_array_equal(first, again)
@@ -65,7 +65,7 @@ def test_the_seed_decides_the_start(init):
 
 
 def test_each_start_has_its_published_spread():
-    W = {init: Network([300, 200, 1], init=init).weights[0] for init in STARTS}
+    W = {init: Network([300, 200, 1], init=init).weights[0] for init in INITIALIZERS}
     assert W["uniform01"].mean() == pytest.approx(0.5, rel=0.02)
     assert W["small_normal"].std() == pytest.approx(0.01, rel=0.02)
     assert W["glorot"].var() == pytest.approx(2 / (300 + 200), rel=0.02)

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bpnn import DataError
-from bpnn.preprocessing.columns import Column, as_matrix
-from bpnn.preprocessing.features import encode, restore_feature, store_feature
-from bpnn.preprocessing.learning import learn_inputs
-from bpnn.preprocessing.screening import identifiers
-from bpnn.preprocessing.targets import Classes, Quantity
-from bpnn.preprocessing.tasks import guess_task
+from bpnn.tabular.preprocessing.columns import Column, as_matrix
+from bpnn.tabular.preprocessing.features import encode, restore_feature, store_feature
+from bpnn.tabular.preprocessing.learning import learn_inputs
+from bpnn.tabular.targets import ClassificationTarget, RegressionTarget
+from bpnn.workflow.identifiers import identifiers
+from bpnn.workflow.tasks import guess_task
 
 pytestmark = pytest.mark.filterwarnings("error")
 finite = st.floats(allow_nan=False, allow_infinity=False)
@@ -34,7 +34,7 @@ def test_any_numbers_give_small_inputs_in_the_same_order(training, new):
 def test_units_do_not_matter(shift, factor):
     x = np.random.default_rng(0).normal(size=2000)
     np.testing.assert_allclose(inputs(shift + factor * x)[:, 0], x, atol=0.15)
-    target = Quantity.learn(y := pd.Series(shift + factor * x))
+    target = RegressionTarget.learn(y := pd.Series(shift + factor * x))
     np.testing.assert_allclose(target.encode(y), (x - x.mean()) / x.std(), atol=1e-5)
     np.testing.assert_allclose(target.decode(target.encode(y)[:, None]), y)
 
@@ -108,7 +108,7 @@ def test_unusable_frames(kind, frame, words):
 @pytest.mark.parametrize("cells", [[10, 2, 10], [1.5, -1.0, 1.5], ["b", "a", "b"], [True, False, True]])
 @pytest.mark.parametrize("dtype", [None, "category", object])
 def test_classes_keep_their_type(cells, dtype):
-    target = Classes.learn(series := pd.Series(cells, dtype=dtype, name="y"))
+    target = ClassificationTarget.learn(series := pd.Series(cells, dtype=dtype, name="y"))
     assert target.labels == sorted(set(cells)) and target.encode(series).tolist() == [1, 0, 1]
     assert type(target.labels[1]) is type(cells[0])
 

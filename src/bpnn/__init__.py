@@ -4,15 +4,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from bpnn.errors import BpnnError, ClusterError, DataError, DivergenceError, ModelFileError, SettingError
-from bpnn.version import __version__ as __version__
+from bpnn.support.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from bpnn.dropin import MLPClassifier, MLPRegressor
     from bpnn.estimators import Classifier, Regressor
     from bpnn.exporting import export
-    from bpnn.loading import load
     from bpnn.network import Network
     from bpnn.reporting.page import report
+    from bpnn.storage.loading import load
     from bpnn.tables import read_table
 
 
@@ -42,7 +42,7 @@ _HOMES = {
     "Network": "bpnn.network",
     "Regressor": "bpnn.estimators",
     "export": "bpnn.exporting",
-    "load": "bpnn.loading",
+    "load": "bpnn.storage.loading",
     "read_table": "bpnn.tables",
     "report": "bpnn.reporting.page",
 }

@@ -9,12 +9,12 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from bpnn.errors import DataError, SettingError, suggestion
-from bpnn.evaluation import effects
-from bpnn.evaluation.trial import Trial
-from bpnn.monitor import History
+from bpnn.inspection import effects
+from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.reporting import effect_plots, fit_plots, network_plots
 from bpnn.reporting.networks import Curve, NetworkKind
 from bpnn.reporting.subjects import networks_of, subject_of
+from bpnn.solvers.monitor import History
 
 __all__ = [
     "confusion_matrix",
@@ -112,7 +112,9 @@ def _draw(plot: Any, ax: Axes | None, *arguments: Any) -> Axes:
     return ax
 
 
-def _trial(model: Any, X: Any, y: Any, target: int | str, task: str | None = None) -> tuple[Trial, int]:
+def _trial(
+    model: Any, X: Any, y: Any, target: int | str, task: str | None = None
+) -> tuple[EvaluationSet, int]:
     trial = subject_of(model, X, y).trial()
     index = _index("target", target, [each.name for each in trial.targets])
     if task not in (None, (own := trial.targets[index]).task):

@@ -6,8 +6,8 @@ import pytest
 
 import bpnn
 from bpnn import plots
-from bpnn.evaluation.search import candidates, larger_may_be_better, smallest_within_one_standard_error
-from bpnn.recipe import Settings
+from bpnn.tabular import Settings
+from bpnn.workflow.search import candidates, larger_may_be_better, smallest_within_one_standard_error
 
 QUICK = "--solvers", "lbfgs", "--epochs", 5, "--restarts", 1, "--folds", 2
 

@@ -9,8 +9,8 @@ import pytest
 import bpnn
 from bpnn.cli import streaming
 from bpnn.cli.options import Place
-from bpnn.large import table as large
-from bpnn.large.local import LocalTable
+from bpnn.streaming import table as large
+from bpnn.streaming.local import LocalTable
 
 pytestmark = pytest.mark.usefixtures("small_buffers")
 QUICK = ("--hidden", 16, "--epochs", 15)

@@ -15,8 +15,8 @@ from sklearn.exceptions import NotFittedError
 
 import bpnn
 from bpnn import MLPClassifier, MLPRegressor
-from bpnn.model_file import read_model, write_model
 from bpnn.solvers import SOLVERS
+from bpnn.storage.model_file import read_model, write_model
 from tests.dropin.support import assert_same_weights
 
 TARGETS = {

@@ -17,10 +17,10 @@ from triton.backends.compiler import GPUTarget
 from bpnn.engines.gpu import device, kernels
 from bpnn.engines.gpu.task import GpuTask
 from bpnn.engines.interface import Descent, Rows, Steps
-from bpnn.formulas import updates
-from bpnn.formulas.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture, Embedding
+from bpnn.nn import optimizers
+from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
+from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.losses import Loss
 
 
 class Hopper:
@@ -39,7 +39,7 @@ class Hopper:
 def kernels_of(hidden, output, loss, dtype, rule, *, units, rows, embeds=False, bf16=False):
     """Return the kernels that a step would launch or, with no rule, a pass for the loss."""
     sizes = (3, *[units] * len(hidden), 2)
-    architecture = Architecture(sizes, (*hidden, output), Embedding(2) if embeds else None)
+    architecture = Architecture.mlp(sizes, (*hidden, output), Embedding(2) if embeds else None)
     data = Rows(np.zeros((rows, 3), dtype), np.zeros(rows, dtype))
     task, w = GpuTask(device.Device(), architecture, loss, data), np.zeros(architecture.n_parameters, dtype)
     launched.clear()
@@ -78,18 +78,18 @@ SMALL, TALL, WIDE = {"units": 5, "rows": 7}, {"units": 1024, "rows": 512}, {"uni
 ENTROPY, SQUARED = Loss("cross_entropy"), Loss("squared")
 # Between them: every precision in each form, and every activation, loss, rule and part of the kernel.
 VARIANTS = {
-    "float32": partial(kernels_of, HIDDEN, "softmax", SQUARED, "f", updates.adam(), embeds=True, **SMALL),
-    "float64": partial(kernels_of, HIDDEN, "softmax", ENTROPY, "d", updates.adam(), embeds=True, **SMALL),
-    "bf16": partial(kernels_of, ["relu"], "exp", Loss("poisson"), "f", updates.sgd(), bf16=True, **SMALL),
-    "float32 tall": partial(kernels_of, ["silu"], "sigmoid", ENTROPY, "f", updates.adam(), **TALL),
+    "float32": partial(kernels_of, HIDDEN, "softmax", SQUARED, "f", optimizers.adam(), embeds=True, **SMALL),
+    "float64": partial(kernels_of, HIDDEN, "softmax", ENTROPY, "d", optimizers.adam(), embeds=True, **SMALL),
+    "bf16": partial(kernels_of, ["relu"], "exp", Loss("poisson"), "f", optimizers.sgd(), bf16=True, **SMALL),
+    "float32 tall": partial(kernels_of, ["silu"], "sigmoid", ENTROPY, "f", optimizers.adam(), **TALL),
     "float64 tall": partial(
-        kernels_of, ["tanh"], "identity", Loss("huber", 0.1), "d", updates.sgd(0.9), **TALL
+        kernels_of, ["tanh"], "identity", Loss("huber", 0.1), "d", optimizers.sgd(0.9), **TALL
     ),
     "bf16 tall": partial(
-        kernels_of, ["relu"], "identity", Loss("absolute"), "f", updates.sgd(0.9, True), bf16=True, **TALL
+        kernels_of, ["relu"], "identity", Loss("absolute"), "f", optimizers.sgd(0.9, True), bf16=True, **TALL
     ),
-    "float32 wide": partial(kernels_of, ["relu"] * 2, "softmax", ENTROPY, "f", updates.adam(), **WIDE),
-    "float64 wide": partial(kernels_of, ["tanh"] * 2, "identity", SQUARED, "d", updates.adam(), **WIDE),
+    "float32 wide": partial(kernels_of, ["relu"] * 2, "softmax", ENTROPY, "f", optimizers.adam(), **WIDE),
+    "float64 wide": partial(kernels_of, ["tanh"] * 2, "identity", SQUARED, "d", optimizers.adam(), **WIDE),
     "float32 forward": partial(kernels_of, [], "sigmoid", ENTROPY._replace(clip=1e-7), "f", None, **SMALL),
 }
 

@@ -27,11 +27,11 @@ from bpnn.engines.cpu.curvature import gauss_newton_plan
 from bpnn.engines.gpu import GpuEngine
 from bpnn.engines.interface import Descent, Engine, Rows, Steps
 from bpnn.engines.textbook import TextbookEngine
-from bpnn.formulas import dropout, updates
-from bpnn.formulas.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture, Embedding
-from bpnn.starts import draw_start
+from bpnn.nn import dropout, optimizers
+from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
+from bpnn.nn.initializers import initialize
+from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.losses import Loss
 from tests.engines import gpu_support
 
 POISON = 0xFF  # as a float it is NaN, so reading it spoils the result
@@ -45,7 +45,12 @@ HEADS = [
     (Loss("quantile", 0.8), "identity"),
     (Loss("absolute"), "identity"),
 ]
-RULES = [updates.sgd(), updates.sgd(0.9), updates.sgd(0.9, nesterov=True), updates.adam(epsilon=1e-2)]
+RULES = [
+    optimizers.sgd(),
+    optimizers.sgd(0.9),
+    optimizers.sgd(0.9, nesterov=True),
+    optimizers.adam(epsilon=1e-2),
+]
 
 
 class Guards:
@@ -143,7 +148,9 @@ def cases(draw, device, widest=129, plain=False):
         widest, row_counts = min(widest, 33), [1, 5, 17, 32, 33, 47]
     loss, output = draw(st.sampled_from(HEADS))
     sizes = draw(st.lists(st.sampled_from([n for n in AWKWARD if n <= widest]), min_size=2, max_size=4))
-    architecture = Architecture(tuple(sizes), (*(draw(st.sampled_from(HIDDEN)) for _ in sizes[2:]), output))
+    architecture = Architecture.mlp(
+        tuple(sizes), (*(draw(st.sampled_from(HIDDEN)) for _ in sizes[2:]), output)
+    )
     dtype, n_rows = draw(st.sampled_from([np.float32, np.float64])), draw(st.sampled_from(row_counts))
     rng, guards = np.random.RandomState(draw(st.integers(0, 999))), Guards()
     X = guards.copy(rng.uniform(-1, 1, (n_rows, sizes[0])).astype(dtype))
@@ -167,7 +174,7 @@ def cases(draw, device, widest=129, plain=False):
         if draw(st.booleans())
         else None
     )
-    parameters = draw_start("glorot", architecture, rng, dtype) + rng.uniform(
+    parameters = initialize("glorot", architecture, rng, dtype) + rng.uniform(
         -0.1, 0.1, architecture.n_parameters
     ).astype(dtype)
     parameters[architecture.block_starts[-1] :] *= 8

@@ -19,17 +19,18 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from bpnn.engines import giving_up, make_engine
+from bpnn.engines import cancellation as giving_up
+from bpnn.engines import make_engine
 from bpnn.engines.interface import Descent, NotFiniteInput, Rows, Steps
 from bpnn.errors import DataError, SettingError
-from bpnn.formulas import dropout, updates
-from bpnn.formulas.activations import LEAK
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture, Embedding
+from bpnn.nn import dropout, optimizers
+from bpnn.nn.activations import LEAK
+from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.losses import Loss
 from tests.engines.gpu_support import interpreted, watched
 from tests.engines.test_agreement import HEADS, HIDDEN
 
-LINE, TINY = Architecture((2, 1), ("identity",)), Architecture((2, 3, 1), ("tanh", "identity"))
+LINE, TINY = Architecture.mlp((2, 1), ("identity",)), Architecture.mlp((2, 3, 1), ("tanh", "identity"))
 SQUARED = Loss("squared")
 
 
@@ -43,7 +44,7 @@ def problem(architecture, n_rows, dtype=float, seed=0):
 def descent_of(parameters, n_rows, batch_size, **options):
     state = (np.zeros_like(parameters), np.zeros_like(parameters))
     order = np.arange(n_rows, dtype=np.uint32)
-    return Descent(parameters.copy(), updates.adam(epsilon=0.01), state, batch_size, order, **options)
+    return Descent(parameters.copy(), optimizers.adam(epsilon=0.01), state, batch_size, order, **options)
 
 
 def assert_same_as_numpy(results_on):
@@ -53,7 +54,7 @@ def assert_same_as_numpy(results_on):
 
 @pytest.mark.parametrize(("loss", "output"), HEADS)
 def test_every_head_keeps_float64s_digits(cuda, loss, output):
-    architecture = Architecture((2, 35 if output == "softmax" else 2), (output,))
+    architecture = Architecture.mlp((2, 35 if output == "softmax" else 2), (output,))
     rows, w = problem(architecture, 3)
     assert_same_as_numpy(lambda engine: engine.task(architecture, loss, rows).gauss_newton(w))
 
@@ -68,7 +69,7 @@ def test_every_head_keeps_float64s_digits(cuda, loss, output):
     ],
 )
 def test_steps_with_every_option(cuda, sizes, embedding, n_rows, path):
-    architecture = Architecture(sizes, (*HIDDEN[: len(sizes) - 2], "softmax"), embedding)
+    architecture = Architecture.mlp(sizes, (*HIDDEN[: len(sizes) - 2], "softmax"), embedding)
     rows, w = problem(architecture, n_rows)
     sizes = np.array([0.02, 0.01])
 
@@ -122,7 +123,7 @@ def test_wide_layers_go_to_cublas_unless_it_would_round_otherwise(
     request.addfinalizer(partial(setattr, matmul, "fp32_precision", matmul.fp32_precision))
     matmul.fp32_precision = setting
     for width, is_wide in ((256, False), (512, True)):
-        architecture = Architecture((width, width), ("identity",))
+        architecture = Architecture.mlp((width, width), ("identity",))
         rows, w = problem(architecture, 2, dtype)
         task = make_engine("cuda").task(architecture, SQUARED, rows)
         assert task.stepper(descent_of(w, 2, 2, bf16=bf16)).runner.plan.by_cublas == (is_wide and by_cublas)
@@ -290,7 +291,7 @@ def test_fits_on_threads_replay_graphs_of_their_own(stand_in, monkeypatch, cubla
 def test_a_fit_on_another_thread_gives_up_after_ctrl_c(cuda, monkeypatch):
     monkeypatch.setattr(giving_up, "GRACE", 0)
     rows, w = problem(LINE, 2)
-    with pytest.raises(KeyboardInterrupt), giving_up.giving_up_when(lambda: True):
+    with pytest.raises(KeyboardInterrupt), giving_up.cancel_when(lambda: True):
         make_engine("cuda").task(LINE, SQUARED, rows).gauss_newton(w)
 
 
@@ -317,7 +318,7 @@ def test_data_too_large_for_the_gpu_are_refused_with_the_sizes(cuda, monkeypatch
     rows = Rows(scipy.sparse.csr_array((10**6, 10**6)), np.zeros(10**6))
     message = r"X \(1,000,000 x 1,000,000, made dense\) needs 8,000,000 MB on the GPU, which has .* MB free"
     with pytest.raises(DataError, match=message):
-        make_engine("cuda").task(Architecture((10**6, 1), ("identity",)), SQUARED, rows)
+        make_engine("cuda").task(Architecture.mlp((10**6, 1), ("identity",)), SQUARED, rows)
 
 
 def test_without_the_extra_it_says_what_to_install(monkeypatch):

@@ -66,7 +66,7 @@ def test_models_train_as_on_the_cpu_and_then_need_no_gpu(name, launches, tmp_pat
 
 @pytest.mark.parametrize("options", [[], ["--stream"]])
 def test_the_command_line_trains_on_the_gpu(options, launches, tmp_path, monkeypatch):
-    from bpnn.large import survey
+    from bpnn.streaming import sample as survey
 
     monkeypatch.chdir(tmp_path)
     for name in ("CELLS", "FEWEST_ROWS", "MOST_ROWS"):  # so that these few rows are worth streaming
@@ -85,8 +85,8 @@ def test_the_command_line_trains_on_the_gpu(options, launches, tmp_path, monkeyp
 
 
 def test_a_blend_trains_many_networks_at_once_each_on_a_stream_of_its_own(cuda, monkeypatch):
-    from bpnn.blend import members
     from bpnn.engines.gpu import MOST_FITS, GpuEngine
+    from bpnn.tabular.ensemble import members
 
     train, fits, all_running = members.train, [], threading.Barrier(MOST_FITS, timeout=60)
 
@@ -136,7 +136,7 @@ assert not {"torch", "triton"} & set(sys.modules)
 
 
 def test_folds_share_the_gpu_from_threads_of_one_process(cuda):
-    from bpnn.evaluation.workers import on_all_cores
+    from bpnn.training.workers import on_all_cores
 
     meeting = threading.Barrier(5, timeout=60)  # it would not pickle, and passes only if all wait at once
     assert sorted(on_all_cores([meeting.wait] * 5, device="cuda")) == [0, 1, 2, 3, 4]

@@ -21,9 +21,9 @@ from bpnn.engines.cpu.codegen.target import Target, runnable_targets
 from bpnn.engines.cpu.matrix import dense, effect
 from bpnn.engines.interface import Descent, Rows, Steps
 from bpnn.engines.threads import thread_limit
-from bpnn.formulas import dropout, updates
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture, Embedding
+from bpnn.nn import dropout, optimizers
+from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.losses import Loss
 
 
 def applied(xp, name, x):
@@ -76,7 +76,7 @@ class TestVectorMath:
 
 
 def test_relu_keeps_nan():
-    architecture = Architecture((1, 1, 1), ("relu", "identity"))
+    architecture = Architecture.mlp((1, 1, 1), ("relu", "identity"))
     assert np.isnan(CpuEngine().predictor(architecture, np.array([np.nan, 0, 1, 0]))(np.ones((1, 1))))
 
 
@@ -88,7 +88,7 @@ def test_denormals_work_again_after_a_call():
 
 def test_the_embedding_gradient_matches_central_differences():
     rng = np.random.RandomState(0)
-    architecture = Architecture((4, 5, 2), ("silu", "identity"), Embedding(3, terms=4, mixtures=2))
+    architecture = Architecture.mlp((4, 5, 2), ("silu", "identity"), Embedding(3, terms=4, mixtures=2))
     task = CpuEngine().task(architecture, Loss("squared"), Rows(rng.randn(21, 4), rng.randn(21, 2)))
     w = 0.5 * rng.randn(architecture.n_parameters)
     differences = [(task.loss(w + step) - task.loss(w - step)) / 2e-6 for step in 1e-6 * np.eye(len(w))]
@@ -111,10 +111,12 @@ def test_shuffles_are_those_of_numpy(bits, n_rows):
     ours, theirs = np.random.RandomState(bits(n_rows)), np.random.RandomState(bits(n_rows))
     rows, order = Rows(np.ones((n_rows, 1)), np.ones((n_rows, 1))), np.arange(n_rows, dtype=np.uint32)
     task, expected = (
-        CpuEngine().task(Architecture((1, 1), ("identity",)), Loss("squared"), rows),
+        CpuEngine().task(Architecture.mlp((1, 1), ("identity",)), Loss("squared"), rows),
         order.copy(),
     )
-    task.stepper(Descent(np.zeros(2), updates.sgd(), (), n_rows - 1, order, ours))(0, Steps(np.zeros(2 * 9)))
+    task.stepper(Descent(np.zeros(2), optimizers.sgd(), (), n_rows - 1, order, ours))(
+        0, Steps(np.zeros(2 * 9))
+    )
     for _ in range(9):
         expected = expected[theirs.permutation(n_rows)]
     np.testing.assert_array_equal(order, expected)
@@ -207,9 +209,9 @@ def test_thread_limits(monkeypatch):
 def test_every_kernel_of_a_fit_compiles_for_arm():
     arm, variants = Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32), set()
     rng = np.random.RandomState(0)
-    architecture = Architecture((7, 130, 9, 3), ("tanh", "relu", "softmax"))
+    architecture = Architecture.mlp((7, 130, 9, 3), ("tanh", "relu", "softmax"))
     task = CpuEngine(2, arm).task(architecture, Loss("cross_entropy"), Rows(rng.randn(99, 7), np.zeros(99)))
-    update = descent.fused.Update(updates.adam_step, 2, 5, True, False, False)
+    update = descent.fused.Update(optimizers.adam_step, 2, 5, True, False, False)
     with mock.patch.object(program, "kernel_address", lambda *variant: variants.add(variant) or 1):
         descent.descent_plan.__wrapped__(
             task.problem, descent.Schedule(64, update, True, False, shuffler="MT19937"), 2
@@ -220,7 +222,7 @@ def test_every_kernel_of_a_fit_compiles_for_arm():
 
 
 def test_damaged_arrays_never_reach_native_code():
-    architecture, w = Architecture((3, 1), ("identity",)), np.zeros(4)
+    architecture, w = Architecture.mlp((3, 1), ("identity",)), np.zeros(4)
     X, Y, order = np.ones((5, 3)), np.ones((5, 1)), np.arange(5, dtype=np.uint32)
     sparse = scipy.sparse.csr_array(X)
     sparse.indices[-1] = 3
@@ -229,7 +231,7 @@ def test_damaged_arrays_never_reach_native_code():
             CpuEngine().task(architecture, Loss("squared"), rows)
     task, good = (
         CpuEngine().task(architecture, Loss("squared"), Rows(X, Y)),
-        Descent(w, updates.sgd(), (), 2, order),
+        Descent(w, optimizers.sgd(), (), 2, order),
     )
     task.stepper(good)
     for change in ({"order": order + 1}, {"order": order[1:]}, {"parameters": w[1:]}, {"batch_size": 6}):

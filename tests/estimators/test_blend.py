@@ -11,14 +11,15 @@ from scipy.special import softmax
 from threadpoolctl import ThreadpoolController
 
 from bpnn import Classifier, Regressor
-from bpnn.blend import kinds, splits
-from bpnn.blend.encodings import knots_of
-from bpnn.blend.weights import blend_weights
-from bpnn.fitting import fit_table_model
-from bpnn.preprocessing.targets import Quantity
-from bpnn.recipe import Settings
-from bpnn.recipe.calibration import best_sharpness, error_sizes
 from bpnn.solvers.descent import GradientDescent
+from bpnn.tabular import Settings
+from bpnn.tabular.calibration import best_sharpness, error_sizes
+from bpnn.tabular.ensemble import base_learners as kinds
+from bpnn.tabular.ensemble import splits
+from bpnn.tabular.ensemble.encodings import knots_of
+from bpnn.tabular.ensemble.weights import blend_weights
+from bpnn.tabular.fitting import fit_table_model
+from bpnn.tabular.targets import RegressionTarget
 
 
 def test_weights_match_a_general_optimiser():
@@ -48,7 +49,7 @@ def test_calibration_undoes_a_known_power(power):
 @given(st.integers(19, 5000), st.integers(1, 95))
 def test_a_margin_is_the_error_of_the_conformal_rank(count, percent):
     errors = error_sizes(-np.arange(1.0, count + 1), np.ones(count))
-    margin = Quantity("y", 0.0, 1.0, errors).margin(percent / 100)
+    margin = RegressionTarget("y", 0.0, 1.0, errors).margin(percent / 100)
     assert margin == -(-percent * (count + 1) // 100)
 
 

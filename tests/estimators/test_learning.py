@@ -10,8 +10,8 @@ from sklearn.preprocessing import StandardScaler
 
 import bpnn
 from bpnn import Classifier, MLPClassifier, Regressor, SettingError
-from bpnn.blend import training
-from bpnn.preprocessing import learning
+from bpnn.tabular.ensemble import training
+from bpnn.tabular.preprocessing import learning
 
 
 @pytest.fixture

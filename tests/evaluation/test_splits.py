@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 from bpnn.errors import DataError
-from bpnn.evaluation.splits import oldest_first, split_rows
-from bpnn.recipe.splitting import folds, forward_folds
+from bpnn.tabular.splitting import folds, forward_folds
+from bpnn.workflow.splits import oldest_first, split_rows
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=6), st.integers(2, 12), st.integers(0, 99))

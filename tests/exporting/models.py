@@ -5,12 +5,21 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from bpnn.layers import Architecture, Embedding
-from bpnn.perceptron import Perceptron
-from bpnn.preprocessing.columns import Column
-from bpnn.preprocessing.features import Cycle, Gap, OneHot, Ramps, Rank, Scaled, Signature, width_of
-from bpnn.preprocessing.targets import Classes, Quantity
-from bpnn.table_model import Member, Source, TableModel
+from bpnn.engines.perceptron import Perceptron
+from bpnn.nn.layers import Architecture, Embedding
+from bpnn.tabular.model import Member, Source, TableModel
+from bpnn.tabular.preprocessing.columns import Column
+from bpnn.tabular.preprocessing.features import (
+    Cycle,
+    MissingIndicator,
+    OneHot,
+    Ramps,
+    Rank,
+    Scaled,
+    Signature,
+    width_of,
+)
+from bpnn.tabular.targets import ClassificationTarget, RegressionTarget
 
 AWKWARD = [
     "<b>",
@@ -37,7 +46,7 @@ COLUMNS = [
 ]
 FEATURES = [
     Scaled(0, 3.0, 2.0, -2.5, 10.0),
-    Gap(0),
+    MissingIndicator(0),
     OneHot(1, (np.arange(1, len(AWKWARD) + 1) / 100).tolist()),
     Scaled(2, 19_800.123, 400.0, -10.0, 10.0),
     Cycle(2, 1.0),
@@ -45,17 +54,17 @@ FEATURES = [
     Scaled(3, 100_000.3, 7.0, -10.0, 2.5),
     Signature(1, 5, [0.7, 2.9], 0.5),
     OneHot(4, [0.5, 0.25, 0.25]),
-    Gap(4),
+    MissingIndicator(4),
     Rank(0, [-4.0, 0.5, 1.0, 9.0], 1.4, 0.8),
     Rank(3, [99_990.0, 100_001.5], 0.5, 2.0),
     Ramps(3, [99_970.0, 99_999.0, 100_004.0, 100_020.0], [0.8, 0.5, 0.2], 1.5),
     Scaled(5, -1e-8, 3e-9, -10.0, 10.0),
 ]
 TARGETS = [
-    Quantity(AWKWARD[2], 5.0, 2.0, errors=[0.25 * n for n in range(1, 20)]),
-    Classes(AWKWARD[3], sorted(AWKWARD), sorted(AWKWARD), sharpness=1.3),
-    Quantity(AWKWARD[6], -1.0, 0.5),
-    Classes("fails", [0, 1], ["0", "1"], sharpness=0.8),
+    RegressionTarget(AWKWARD[2], 5.0, 2.0, errors=[0.25 * n for n in range(1, 20)]),
+    ClassificationTarget(AWKWARD[3], sorted(AWKWARD), sorted(AWKWARD), sharpness=1.3),
+    RegressionTarget(AWKWARD[6], -1.0, 0.5),
+    ClassificationTarget("fails", [0, 1], ["0", "1"], sharpness=0.8),
 ]
 GROUPS = [([2, 0], "identity"), ([1], "softmax"), ([3], "sigmoid")]
 
@@ -98,7 +107,7 @@ def expected(model, frame):
 
 
 def perceptron(rng, sizes, activations, dtype, embedding=None):
-    architecture = Architecture(sizes, activations, embedding)
+    architecture = Architecture.mlp(sizes, activations, embedding)
     return Perceptron(architecture, rng.normal(0, 0.3, architecture.n_parameters).astype(dtype))
 
 

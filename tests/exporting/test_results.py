@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 import bpnn
 from bpnn.exporting import FORMATS
-from bpnn.formulas.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.preprocessing.columns import Column
-from bpnn.preprocessing.features import Feature, Gap, OneHot, Scaled
-from bpnn.preprocessing.targets import Quantity, Target
-from bpnn.table_model import Member, Source, TableModel
+from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
+from bpnn.tabular.model import Member, Source, TableModel
+from bpnn.tabular.preprocessing.columns import Column
+from bpnn.tabular.preprocessing.features import Feature, MissingIndicator, OneHot, Scaled
+from bpnn.tabular.targets import RegressionTarget, Target
 from tests.exporting import models
 from tests.exporting.models import as_codes, expected, raw_rows
 from tests.exporting.runners import FOR_ANY_MODEL, RUNNERS, onnx_session, run_python, typed_into_workbook
@@ -58,9 +58,9 @@ def test_a_blend_takes_its_columns_in_the_order_of_the_file(to, tmp_path):
 
 
 def one_column_model(levels):
-    features = [OneHot(0, [1 / len(levels)] * len(levels)), Gap(0), Gap(0)]
+    features = [OneHot(0, [1 / len(levels)] * len(levels)), MissingIndicator(0), MissingIndicator(0)]
     network = models.perceptron(np.random.default_rng(0), (len(levels) + 2, 1), ("identity",), float)
-    columns, targets = [Column("kind", "text", levels)], [Quantity("y", 1.0, 2.0)]
+    columns, targets = [Column("kind", "text", levels)], [RegressionTarget("y", 1.0, 2.0)]
     return TableModel(columns, [features], [Member(network, 0, [0], [0.9])], targets, Source(["kind", "y"]))
 
 

@@ -24,10 +24,10 @@ import numpy as np
 import pandas as pd
 
 import bpnn
-from bpnn import loading, model_file
 from bpnn.cli import app
 from bpnn.exporting import SUFFIXES
-from bpnn.formulas.activations import ACTIVATIONS
+from bpnn.nn.activations import ACTIVATIONS
+from bpnn.storage import loading, model_file
 from tests.stored.samples import METHODS, SAMPLES, as_inputs, notes_on
 
 CPU_SECONDS, MOST_BYTES = 20, 2**30  # for one file; none is as large as a megabyte

@@ -5,7 +5,7 @@ from operator import getitem
 import pytest
 
 import bpnn
-from bpnn import model_file
+from bpnn.storage import model_file
 from tests.stored.samples import FOLDER
 
 

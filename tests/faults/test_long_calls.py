@@ -8,27 +8,27 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
+from bpnn.engines.cancellation import cancel_when
 from bpnn.engines.cpu import CpuEngine, curvature, engine, inputs
 from bpnn.engines.cpu.codegen import compiler
-from bpnn.engines.giving_up import giving_up_when
 from bpnn.engines.interface import Descent, Rows, Steps
-from bpnn.formulas import updates
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture
-from bpnn.starts import draw_start
+from bpnn.nn import optimizers
+from bpnn.nn.initializers import initialize
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss
 
 
 def task_of(sizes, n_rows, n_jobs=2):
     rng = np.random.RandomState(0)
-    architecture = Architecture(sizes, ("tanh",) * (len(sizes) - 1))
+    architecture = Architecture.mlp(sizes, ("tanh",) * (len(sizes) - 1))
     rows = Rows(*(rng.randn(n_rows, width).astype("f") for width in (sizes[0], sizes[-1])))
     task = CpuEngine(n_jobs).task(architecture, Loss("squared"), rows)
-    return task, draw_start("glorot", architecture, rng, "f")
+    return task, initialize("glorot", architecture, rng, "f")
 
 
 def stepper_of(task, parameters, batch_size, **options):
     order, state = np.arange(task.problem.n_rows, dtype=np.uint32), np.zeros((2, len(parameters)), "f")
-    stepper = task.stepper(Descent(parameters, updates.adam(), tuple(state), batch_size, order, **options))
+    stepper = task.stepper(Descent(parameters, optimizers.adam(), tuple(state), batch_size, order, **options))
     return stepper, state
 
 
@@ -67,7 +67,7 @@ def test_a_fit_on_another_thread_gives_up_when_told_to(call):
     task, parameters = task_of((2, 1000, 1000, 1), 2_000_000)
     stepper, _ = stepper_of(task, parameters, 2_000_000)
 
-    @giving_up_when(lambda: True)
+    @cancel_when(lambda: True)
     def work():
         return stepper(0, Steps(np.ones(1))) if call == "step" else task.loss(parameters)
 

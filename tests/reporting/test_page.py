@@ -18,10 +18,10 @@ from sklearn.preprocessing import StandardScaler
 import bpnn
 from bpnn import plots
 from bpnn.cli import app
-from bpnn.fitting import fit_table_model
-from bpnn.recipe import Settings
 from bpnn.reporting.networks import kinds_in
 from bpnn.reporting.subjects import subject_of
+from bpnn.tabular import Settings
+from bpnn.tabular.fitting import fit_table_model
 
 pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.filterwarnings("ignore:Maximum iterations")]
 

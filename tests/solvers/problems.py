@@ -4,12 +4,12 @@ import numpy as np
 
 from bpnn.engines import make_engine
 from bpnn.engines.interface import Rows
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture
-from bpnn.monitor import Limits, Monitor
-from bpnn.objective import Cost, Objective
+from bpnn.nn.initializers import initialize
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss
 from bpnn.solvers import full_batch_solver
-from bpnn.starts import draw_start
+from bpnn.solvers.monitor import Limits, Monitor
+from bpnn.solvers.objective import Cost, Objective
 from bpnn.training.loop import train
 
 SQUARED = Loss("squared")
@@ -29,9 +29,9 @@ LOSSES = [
 def problem(X, Y, hidden=(4,), *, units="tanh", output="identity", loss=SQUARED, weight=None, seed=0, **cost):
     """Return an objective and starting parameters."""
     n_outputs = Y.shape[1] if Y.ndim == 2 else 3
-    architecture = Architecture((X.shape[1], *hidden, n_outputs), (*[units] * len(hidden), output))
+    architecture = Architecture.mlp((X.shape[1], *hidden, n_outputs), (*[units] * len(hidden), output))
     objective = Objective(make_engine(n_jobs=1), architecture, Cost(loss, **cost), Rows(X, Y, weight))
-    return objective, draw_start("glorot", architecture, np.random.RandomState(seed), X.dtype)
+    return objective, initialize("glorot", architecture, np.random.RandomState(seed), X.dtype)
 
 
 def wave(n_rows=60, n_inputs=2, noise=0.1, seed=0):

@@ -3,7 +3,7 @@ import pytest
 from scipy.linalg import null_space
 from sklearn.linear_model import BayesianRidge
 
-from bpnn.formulas.losses import Loss
+from bpnn.nn.losses import Loss
 from tests.solvers.problems import predict, problem, solve, wave
 
 

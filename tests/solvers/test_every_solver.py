@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from bpnn.errors import SettingError
-from bpnn.monitor import STOP_REASONS
 from bpnn.solvers import FULL_BATCH_SOLVERS, full_batch_solver
+from bpnn.solvers.monitor import STOP_REASONS
 from tests.solvers.problems import LOSSES, problem, solve, targets_for, wave
 
 every_solver = pytest.mark.parametrize("name", FULL_BATCH_SOLVERS)

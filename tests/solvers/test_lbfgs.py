@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import optimize
 
-from bpnn.monitor import Limits, Monitor
 from bpnn.solvers import full_batch_solver
+from bpnn.solvers.monitor import Limits, Monitor
 from bpnn.training.loop import train
 from tests.solvers.problems import problem, wave
 

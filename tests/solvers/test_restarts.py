@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from bpnn.errors import SettingError
-from bpnn.monitor import Limits, Monitor
 from bpnn.solvers import Fit, full_batch_solver, gauss_newton
+from bpnn.solvers.monitor import Limits, Monitor
 from bpnn.training.loop import train
 from bpnn.training.restarts import restarts
 from tests.solvers.problems import problem, wave

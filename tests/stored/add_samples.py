@@ -16,10 +16,10 @@ import numpy as np
 import pandas as pd
 
 import bpnn
-from bpnn import model_file
-from bpnn.blend import kinds
 from bpnn.cli import main
-from bpnn.preprocessing import learning
+from bpnn.storage import model_file
+from bpnn.tabular.ensemble import base_learners as kinds
+from bpnn.tabular.preprocessing import learning
 from tests.stored.samples import FOLDER, answers, as_inputs
 
 MAKERS = []  # each returns a model and inputs

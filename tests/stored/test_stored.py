@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import bpnn
-from bpnn import loading, model_file
 from bpnn.cli import main
-from bpnn.formulas.activations import ACTIVATIONS
-from bpnn.preprocessing.columns import Kind
-from bpnn.preprocessing.features import Feature
-from bpnn.preprocessing.targets import TASKS
+from bpnn.nn.activations import ACTIVATIONS
+from bpnn.storage import loading, model_file
+from bpnn.tabular.preprocessing.columns import Kind
+from bpnn.tabular.preprocessing.features import Feature
+from bpnn.tabular.targets import TASKS
 from tests.stored.add_samples import MAKERS, add_missing
 from tests.stored.samples import FOLDER, SAMPLES, answer, as_inputs, notes_on
 

@@ -12,7 +12,7 @@ from bpnn.cli import evaluate, export, inspect, predict, search, teaching, train
 from bpnn.cli.printing import note
 from bpnn.errors import BpnnError
 from bpnn.support.ram import spare_address_space
-from bpnn.version import __version__
+from bpnn.support.version import __version__
 
 app = typer.Typer(
     add_completion=False,

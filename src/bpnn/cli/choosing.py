@@ -13,12 +13,12 @@ import pandas as pd
 
 from bpnn.cli.options import Reading, Roles
 from bpnn.errors import DataError, SettingError
-from bpnn.preprocessing.columns import as_labels
-from bpnn.preprocessing.screening import RUNNING, identifiers
-from bpnn.preprocessing.targets import MOST_CLASSES, Classes, Target
-from bpnn.preprocessing.tasks import Guess, guess_task
 from bpnn.tables import Kind, Table, read
 from bpnn.tables.wording import rows_in_words
+from bpnn.tabular.preprocessing.columns import as_labels
+from bpnn.tabular.targets import MOST_CLASSES, ClassificationTarget, Target
+from bpnn.workflow.identifiers import RUNNING, identifiers
+from bpnn.workflow.tasks import Guess, guess_task
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Choice:
 
     @property
     def labelled(self) -> list[str]:
-        return [name for name, guess in self.tasks.items() if guess.task == Classes.task]
+        return [name for name, guess in self.tasks.items() if guess.task == ClassificationTarget.task]
 
 
 def read_for_training(path: Path, reading: Reading, categorical: Sequence[str] | None) -> Table:
@@ -202,9 +202,9 @@ def as_spelled(targets: Sequence[Target], spellings: Counter[tuple[str, str, str
     """Give each class the commonest spelling of its cells."""
     commonest = {(name, label): text for (name, label, text), _ in reversed(spellings.most_common())}
 
-    def spelled(target: Classes) -> Classes:
+    def spelled(target: ClassificationTarget) -> ClassificationTarget:
         labels = as_labels(pd.Series(target.labels, dtype=object))
         own = [commonest.get((target.name, label), label) for label in labels]
         return replace(target, spellings=own) if len(set(own)) == len(own) else target
 
-    return [spelled(target) if isinstance(target, Classes) else target for target in targets]
+    return [spelled(target) if isinstance(target, ClassificationTarget) else target for target in targets]

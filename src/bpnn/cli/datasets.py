@@ -10,13 +10,13 @@ from bpnn.cli.choosing import Choice, choose, read_for_training, spellings_in, t
 from bpnn.cli.matching import answered_blocks, has_names
 from bpnn.cli.printing import Notes, note
 from bpnn.cli.request import Request
-from bpnn.evaluation.splits import Split, against, oldest_first, split_rows, time_column
-from bpnn.large.local import LocalTable
-from bpnn.preprocessing.learning import learn_inputs
-from bpnn.preprocessing.targets import TASKS
+from bpnn.streaming.local import LocalTable
 from bpnn.support.wording import counted
-from bpnn.table_model import Source
 from bpnn.tables import Table
+from bpnn.tabular.model import Source
+from bpnn.tabular.preprocessing.learning import learn_inputs
+from bpnn.tabular.targets import TASKS
+from bpnn.workflow.splits import Split, against, oldest_first, split_rows, time_column
 
 
 class AsRead(NamedTuple):

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from bpnn.monitor import STOP_REASONS
 from bpnn.network import Network
+from bpnn.solvers.monitor import STOP_REASONS
 from bpnn.support.arrays import Array
 from bpnn.support.files import replacing
 

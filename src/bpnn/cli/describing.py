@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Any
 
 from bpnn.cli.printing import print_figures, print_rows, say
-from bpnn.monitor import STOP_REASONS
-from bpnn.preprocessing.targets import Classes
 from bpnn.reporting.figures import basis
 from bpnn.reporting.networks import kinds_in
+from bpnn.solvers.monitor import STOP_REASONS
 from bpnn.support.wording import counted
-from bpnn.table_model import TableModel
 from bpnn.tables.wording import left_out_in_words, listed
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.targets import ClassificationTarget
 
 
 def summary(model: TableModel) -> dict[str, Any]:
@@ -18,7 +18,7 @@ def summary(model: TableModel) -> dict[str, Any]:
     return {
         "task": model.task,
         "targets": [target.name for target in model.targets],
-        "classes": {t.name: list(t.spellings) for t in model.targets if isinstance(t, Classes)},
+        "classes": {t.name: list(t.spellings) for t in model.targets if isinstance(t, ClassificationTarget)},
         "inputs": {column.name: column.kind for column in model.columns},
         **model.record,
         "networks": [

@@ -26,12 +26,12 @@ def evaluate(
 ) -> None:
     """Measure a model on a table that has the true answers."""
     from bpnn.cli.matching import Answers, ModelInput, load_table_model
-    from bpnn.evaluation.assessment import assess_on
-    from bpnn.metrics import measure_blocks
-    from bpnn.model_file import reporting_damage
+    from bpnn.inspection.assessment import assess_on
     from bpnn.reporting.networks import kinds_in
-    from bpnn.support.ahead import ahead
+    from bpnn.storage.model_file import reporting_damage
+    from bpnn.support.prefetch import prefetch
     from bpnn.tables.sampling import RowSample
+    from bpnn.tabular.metrics import measure_blocks
 
     check_outputs([report], [model_file, file])
     model = load_table_model(model_file)
@@ -49,7 +49,7 @@ def evaluate(
             yield frame
         notes.extend(blocks.notes + answers.notes(matched))
 
-    with closing(ahead(blocks)) as coming:
+    with closing(prefetch(blocks)) as coming:
         figures = measure_blocks(model, frames())
     frame, rows = sample.frame(), counted(figures["rows"], "row")
     some = f"{len(frame):,} of the {rows}, drawn at random" if len(frame) < figures["rows"] else ""

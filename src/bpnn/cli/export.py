@@ -30,7 +30,7 @@ def export(
     printed.
     """
     from bpnn.exporting.describing import describe
-    from bpnn.loading import load
+    from bpnn.storage.loading import load
 
     to = choose_format(out, to)
     if out is None and (to != "formula" or json):

@@ -30,7 +30,7 @@ def inspect(
 ) -> None:
     """Show how a table is read, or what a model holds."""
     from bpnn.cli.choosing import blocks_for_training
-    from bpnn.model_file import starts_like_model
+    from bpnn.storage.model_file import starts_like_model
     from bpnn.tables import read_blocks
 
     if file.suffix.lower() == ".bpnn" or (file.is_file() and starts_like_model(file)):
@@ -47,10 +47,10 @@ def inspect(
 def _about_table(blocks: "Iterable[Table]", categorical: list[str] | None) -> dict[str, Any]:
     """Rows, gaps and ranges are those of all blocks. The rest is judged from a sample, if they are many."""
     from bpnn.cli.choosing import columns_named, default_targets, guess_tasks
-    from bpnn.preprocessing.learning import learn_inputs
-    from bpnn.preprocessing.screening import RUNNING, identifiers
     from bpnn.tables.sampling import RowSample
     from bpnn.tables.wording import listed
+    from bpnn.tabular.preprocessing.learning import learn_inputs
+    from bpnn.workflow.identifiers import RUNNING, identifiers
 
     sample, gaps, ends = RowSample(), Counter[str](), dict[str, tuple[Any, Any]]()
     for table in blocks:
@@ -122,10 +122,10 @@ def _print_table(file: Path, about: dict[str, Any]) -> None:
 
 def _inspect_model(file: Path, json: bool) -> None:
     from bpnn.cli.describing import print_networks, print_record, summary
-    from bpnn.loading import load
-    from bpnn.model_file import read_model, reporting_damage
-    from bpnn.table_model import TableModel
+    from bpnn.storage.loading import load
+    from bpnn.storage.model_file import read_model, reporting_damage
     from bpnn.tables.wording import listed
+    from bpnn.tabular.model import TableModel
 
     loaded, (kind, _, arrays) = load(file), read_model(file)
     model = getattr(loaded, "model_", loaded)  # a Classifier or Regressor holds one

@@ -20,22 +20,23 @@ from bpnn.cli.request import Request
 from bpnn.cli.streaming import should_stream, streamed
 from bpnn.engines.threads import thread_limit
 from bpnn.errors import SettingError
-from bpnn.evaluation.assessment import assess
-from bpnn.evaluation.splits import copied_share
-from bpnn.evaluation.trial import some_rows
-from bpnn.evaluation.workers import fit_rows, on_all_cores
-from bpnn.fitting import fit_table_model
-from bpnn.large.local import LocalTable
-from bpnn.large.table import LargeTable
-from bpnn.metrics import measure, measure_blocks
-from bpnn.recipe import Settings
-from bpnn.recipe.drafts import Draft
-from bpnn.recipe.progress import ProgressLine
-from bpnn.recipe.resuming import table_digest, with_checkpoint
+from bpnn.inspection.assessment import Assessment
+from bpnn.inspection.baselines import baseline_figures
+from bpnn.inspection.evaluation_set import EvaluationSet, some_rows
 from bpnn.reporting.networks import kinds_in
+from bpnn.streaming.local import LocalTable
+from bpnn.streaming.table import LargeTable
 from bpnn.support.files import check_outputs, folder_beside
-from bpnn.table_model import TableModel
 from bpnn.tables.table import file_in_words
+from bpnn.tabular import Settings
+from bpnn.tabular.best_so_far import Draft
+from bpnn.tabular.fitting import fit_rows, fit_table_model
+from bpnn.tabular.metrics import measure, measure_blocks
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.progress import ProgressLine
+from bpnn.tabular.resuming import table_digest, with_checkpoint
+from bpnn.training.workers import on_all_cores
+from bpnn.workflow.splits import Split, copied_share
 
 MOST_ROWS_FOR_TRAINING_FIGURES = 100_000
 NOTED_COPIES = 0.05
@@ -79,14 +80,14 @@ class Job:
         """Spread whole fits over the scheduler's workers, if one was named."""
         if not self.scheduler:
             return nullcontext()
-        from bpnn.cluster import backend
+        from bpnn.distributed.cluster import backend
 
         return backend(self.scheduler)
 
     def _training_table(self) -> AbstractContextManager[pd.DataFrame | LargeTable]:
         if not self.scheduler:
             return nullcontext(self.on_disk or self.split.frame)
-        from bpnn.cluster import spread
+        from bpnn.distributed.cluster import spread
 
         return spread(self.scheduler, self.on_disk or LocalTable.over(self.split.frame))
 
@@ -203,3 +204,13 @@ class Job:
         say(f"Trained in {seconds:.1f} s. Saved {self.out}{', in place of the earlier file' * replaced}.")
         if self.report:
             say(f"Wrote {self.report}.")
+
+
+def assess(model: TableModel, split: Split, fold_models: Sequence[TableModel] = ()) -> Assessment:
+    """`model` has trained on the split's frame and, under cross-validation, each fold's on its part."""
+    models = fold_models if split.cross_validates else [model]
+    used = {column.name for each in (model, *models) for column in each.columns}
+    inputs = [name for name in split.frame.columns if name in used]
+    trial = EvaluationSet.of(model.targets, inputs, models, [part.scored for part in split.parts])
+    figures = baseline_figures(trial, lambda index: split.frame.iloc[split.parts[index].training])
+    return Assessment(trial, figures)

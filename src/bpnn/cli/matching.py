@@ -11,15 +11,15 @@ import pandas as pd
 from bpnn.cli.choosing import lacking_in_words, no_target
 from bpnn.cli.options import Reading
 from bpnn.errors import DataError, ModelFileError, suggestion
-from bpnn.loading import load_bare
-from bpnn.preprocessing.columns import UNLISTED, Column
-from bpnn.preprocessing.features import Gap
-from bpnn.preprocessing.targets import Classes, Target
+from bpnn.storage.loading import load_bare
 from bpnn.support.arrays import Array
 from bpnn.support.wording import counted
-from bpnn.table_model import Source, TableModel
 from bpnn.tables import Kind, Table, read_blocks
-from bpnn.tables.wording import Rows, listed
+from bpnn.tables.wording import RowRanges, listed
+from bpnn.tabular.model import Source, TableModel
+from bpnn.tabular.preprocessing.columns import UNLISTED, Column
+from bpnn.tabular.preprocessing.features import MissingIndicator
+from bpnn.tabular.targets import ClassificationTarget, Target
 
 _MOST_COUNTED = 100_000  # of the labels that a model does not know
 
@@ -128,7 +128,7 @@ class Answers:
 
     def __init__(self, targets: Sequence[Target]) -> None:
         self._targets = targets
-        self.n_read, self.lacking = 0, Rows()
+        self.n_read, self.lacking = 0, RowRanges()
         self._unknown = {target.name: _Sightings() for target in targets}
 
     def rows_of(self, matched: Matched) -> pd.DataFrame:
@@ -137,7 +137,7 @@ class Answers:
         self.n_read += len(frame)
         self.lacking.add(*matched.table.layout.numbered(lacks))
         for target in self._targets:
-            if isinstance(target, Classes):
+            if isinstance(target, ClassificationTarget):
                 cells = frame[target.name]
                 self._unknown[target.name].add(matched.table, cells, ~lacks & (target.encode(cells) < 0))
         return frame[~lacks] if lacks.any() else frame
@@ -162,7 +162,7 @@ def has_names(table: Table) -> bool:
 
 
 def _as_column(target: Target) -> Column:
-    if isinstance(target, Classes) and isinstance(target.labels[0], str | bool):
+    if isinstance(target, ClassificationTarget) and isinstance(target.labels[0], str | bool):
         return Column(target.name, "text", [str(label) for label in target.labels])
     return Column(target.name, "number")
 
@@ -195,7 +195,7 @@ class _Sightings:
     """Labels that a model does not know, and their rows."""
 
     def __init__(self) -> None:
-        self.rows, self._labels = Rows(), dict[Any, None]()
+        self.rows, self._labels = RowRanges(), dict[Any, None]()
 
     def add(self, table: Table, cells: pd.Series, is_new: Array) -> None:
         self.rows.add(*table.layout.numbered(is_new))
@@ -213,8 +213,10 @@ class _Novelties:
     """Says where the rows hold what training never saw, since predictions there are less sure."""
 
     def __init__(self, model: TableModel) -> None:
-        had_gaps = {f.column for features in model.encodings for f in features if isinstance(f, Gap)}
-        self._gaps = {c.name: Rows() for index, c in enumerate(model.columns) if index not in had_gaps}
+        had_gaps = {
+            f.column for features in model.encodings for f in features if isinstance(f, MissingIndicator)
+        }
+        self._gaps = {c.name: RowRanges() for index, c in enumerate(model.columns) if index not in had_gaps}
         self._levels = [(column, _Sightings()) for column in model.columns if column.kind == "text"]
 
     def add(self, matched: Matched) -> None:

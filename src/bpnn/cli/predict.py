@@ -16,8 +16,8 @@ from bpnn.support.wording import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from bpnn.table_model import TableModel
     from bpnn.tables import Table
+    from bpnn.tabular.model import TableModel
 
 
 def predict(
@@ -44,7 +44,7 @@ def predict(
     With --interval, each quantity also gets lower_<target> and upper_<target>.
     """
     from bpnn.cli.matching import ModelInput, load_table_model
-    from bpnn.support.ahead import ahead
+    from bpnn.support.prefetch import prefetch
     from bpnn.tables.writing import check_length, check_output, write_with
 
     if out is not None:
@@ -59,7 +59,7 @@ def predict(
 
     def answered() -> "Generator[tuple[Table, pd.DataFrame], None, None]":
         nonlocal n_rows
-        with closing(ahead(blocks)) as coming:
+        with closing(prefetch(blocks)) as coming:
             for matched in coming:
                 n_rows += len(matched.table.frame)
                 yield matched.table, _answers(model, matched.renamed(matched.table.frame), margins)
@@ -83,11 +83,11 @@ def _answers(model: "TableModel", frame: "pd.DataFrame", margins: dict[str, floa
     import numpy as np
     import pandas as pd
 
-    from bpnn.preprocessing.targets import Classes
+    from bpnn.tabular.targets import ClassificationTarget
 
     predictions, bounds, probabilities = [], [], []
     for target, estimate in zip(model.targets, model.estimates(frame), strict=True):
-        if isinstance(target, Classes):
+        if isinstance(target, ClassificationTarget):
             # Whole numbers stay numbers, so that in a workbook they equal the user's own cells.
             plain = all(
                 type(a) is int and str(a) == b for a, b in zip(target.labels, target.spellings, strict=True)

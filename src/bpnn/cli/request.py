@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bpnn.cli.options import Reading, Roles, Testing
 from bpnn.errors import SettingError, check_choice
-from bpnn.preprocessing.targets import TASKS
+from bpnn.tabular.targets import TASKS
 
 
 class Request(NamedTuple):

@@ -64,11 +64,11 @@ def search(
     """
     from bpnn.cli.job import Job
     from bpnn.cli.request import Request
-    from bpnn.evaluation import search as searching
-    from bpnn.evaluation.splits import split_rows
-    from bpnn.recipe import Settings
-    from bpnn.recipe.progress import ProgressLine
     from bpnn.solvers import SOLVERS
+    from bpnn.tabular import Settings
+    from bpnn.tabular.progress import ProgressLine
+    from bpnn.workflow import search as searching
+    from bpnn.workflow.splits import split_rows
 
     hidden, names = _sizes(_items(sizes)), _items(solvers)
     for name in names:

@@ -15,19 +15,19 @@ from bpnn.cli.options import Place
 from bpnn.cli.printing import Notes, note
 from bpnn.cli.request import Request
 from bpnn.errors import DataError, SettingError
-from bpnn.evaluation import large_splits
-from bpnn.evaluation.splits import TEST_FRACTION, against, check_has_classes, oldest_first
-from bpnn.large import survey
-from bpnn.large.local import LocalTable
-from bpnn.large.scratch import StoredFrames
-from bpnn.large.table import is_too_large_to_hold
-from bpnn.preprocessing.targets import MOST_CLASSES
-from bpnn.recipe.material import with_every_label
-from bpnn.recipe.progress import ProgressLine
-from bpnn.support.ahead import ahead
+from bpnn.streaming import sample as survey
+from bpnn.streaming.local import LocalTable
+from bpnn.streaming.scratch import StoredFrames
+from bpnn.streaming.table import is_too_large_to_hold
+from bpnn.support.prefetch import prefetch
 from bpnn.support.wording import counted
 from bpnn.tables import Table, limits, read_blocks
 from bpnn.tables.sizes import memory_needed, size_of
+from bpnn.tabular.progress import ProgressLine
+from bpnn.tabular.targets import MOST_CLASSES
+from bpnn.tabular.training_data import with_every_label
+from bpnn.workflow import large_splits
+from bpnn.workflow.splits import TEST_FRACTION, against, check_has_classes, oldest_first
 
 
 class _Copy(NamedTuple):
@@ -104,7 +104,7 @@ def _copy(request: Request, scratch: Path) -> _Copy:
     labels: pd.DataFrame | None = None
     file, reading, roles, *_ = request
     with ProgressLine() as progress:
-        for block in ahead(blocks_for_training(partial(read_blocks, file), reading, roles.categorical)):
+        for block in prefetch(blocks_for_training(partial(read_blocks, file), reading, roles.categorical)):
             targets, _, left_out = assign(block, roles)
             first = replace(first or block, notes=block.notes, formats=block.formats)
             frame = block.frame.drop(columns=list(left_out)).dropna(subset=targets)

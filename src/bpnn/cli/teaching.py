@@ -98,8 +98,8 @@ def trace(
 
 
 def _saved_network(path: Path) -> "Network":
-    from bpnn.loading import load
     from bpnn.network import Network
+    from bpnn.storage.loading import load
 
     network = load(path)
     if not isinstance(network, Network):

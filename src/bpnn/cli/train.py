@@ -89,10 +89,10 @@ def train(
     """
     job = None
     with on_ctrl_c(lambda: rescue(job, checkpoint, json)):
-        from bpnn.checkpoints import check_resume
         from bpnn.cli.job import Job
         from bpnn.cli.request import Request
-        from bpnn.recipe import Settings
+        from bpnn.tabular import Settings
+        from bpnn.training.checkpoints import check_resume
 
         network = _sizes(hidden), activation, solver, learning_rate, epochs, batch_size, l2, restarts
         settings = Settings(*network, seed, max_time, precision=precision, device=device)

@@ -10,7 +10,6 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bpnn.checkpoints import check_resume
 from bpnn.dropin.carried import Memory
 from bpnn.dropin.checkpointing import Checkpointing
 from bpnn.dropin.fitting import Call
@@ -20,12 +19,13 @@ from bpnn.dropin.settings import Allowed, check_settings, hidden_sizes
 from bpnn.dropin.validation import Scorer
 from bpnn.dropin.weights import Link, converted, describe, draw_parameters, signature
 from bpnn.engines.interface import NotFiniteInput, Rows
+from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError, DivergenceError, SettingError
-from bpnn.objective import Cost
-from bpnn.perceptron import Perceptron
 from bpnn.solvers import FULL_BATCH_SOLVERS
+from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, Inputs, is_dask
 from bpnn.support.files import PathLike
+from bpnn.training.checkpoints import check_resume
 
 BLOCK_OUTPUTS = 1 << 18  # activations held at a time on the way to labels
 

@@ -10,9 +10,9 @@ from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
 from bpnn.engines.interface import Rows
-from bpnn.layers import aligned_copy
-from bpnn.monitor import Best
+from bpnn.nn.layers import aligned_copy
 from bpnn.solvers.descent import GradientDescent
+from bpnn.solvers.monitor import Best
 from bpnn.support.arrays import Array
 
 SAMPLED_INPUTS = 32_768

@@ -6,9 +6,10 @@ from typing import Any
 
 from numpy.random import RandomState
 
-from bpnn.checkpoints import Identity, Journals, checkpointing, digest
 from bpnn.engines.interface import AnyRows, Rows
+from bpnn.support.arrays import digest
 from bpnn.support.files import PathLike
+from bpnn.training.checkpoints import Identity, Journals, checkpointing
 
 WITHOUT_EFFECT = ("verbose", "callback", "n_jobs", "warm_start")
 

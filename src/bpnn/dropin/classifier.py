@@ -9,15 +9,15 @@ from numpy.typing import DTypeLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from bpnn.dask_predictions import lazy_on_dask
+from bpnn.distributed.lazy import lazy_on_dask
 from bpnn.dropin import labels
 from bpnn.dropin.base import BaseMLP, learns_in_steps
 from bpnn.dropin.settings import CLASS_WEIGHT, SHARED, Allowed
 from bpnn.dropin.validation import Scorer, accuracy
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError, SettingError
-from bpnn.formulas.losses import Loss
-from bpnn.objective import Cost
+from bpnn.nn.losses import Loss
+from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, is_sparse
 
 

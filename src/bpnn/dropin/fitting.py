@@ -11,21 +11,21 @@ from typing import Any
 import numpy as np
 from numpy.random import RandomState
 
-from bpnn.checkpoints import Journals
 from bpnn.dropin.carried import Memory, fingerprint
 from bpnn.dropin.record import Record
 from bpnn.dropin.validation import draw_split
 from bpnn.dropin.weights import Link, draw_parameters
 from bpnn.engines import make_engine
 from bpnn.engines.interface import AnyRows, Rows
+from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError
-from bpnn.formulas import updates
-from bpnn.monitor import Best, Limits, Monitor
-from bpnn.objective import Objective
-from bpnn.perceptron import Perceptron
+from bpnn.nn import optimizers
 from bpnn.solvers import FULL_BATCH_SOLVERS, Fit, Solver, full_batch_solver
 from bpnn.solvers.descent import GradientDescent
+from bpnn.solvers.monitor import Best, Limits, Monitor
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
+from bpnn.training.checkpoints import Journals
 from bpnn.training.loop import train
 from bpnn.training.restarts import restarts as best_of_starts
 
@@ -210,9 +210,9 @@ class Call:
     def _descent(self, memory: Memory, rng: RandomState) -> GradientDescent:
         model, rate = self.model, float(self.model.learning_rate_init)
         if model.solver == "adam":
-            rule, plan = updates.adam(model.beta_1, model.beta_2, model.epsilon), "constant"
+            rule, plan = optimizers.adam(model.beta_1, model.beta_2, model.epsilon), "constant"
         else:
-            rule, plan = updates.sgd(model.momentum, model.nesterovs_momentum), model.learning_rate
+            rule, plan = optimizers.sgd(model.momentum, model.nesterovs_momentum), model.learning_rate
         descent = memory.descent = memory.descent or GradientDescent(rule, rate)
         if plan != "adaptive" or rate != memory.first_rate:
             descent.learning_rate = memory.first_rate = rate

@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
 
-from bpnn.cluster.numeric import NumericTable, Part, Spread
-from bpnn.cluster.partitions import check_matrix
+from bpnn.distributed.numeric import NumericTable, Part, Spread
+from bpnn.distributed.partitions import check_matrix
 from bpnn.dropin.inputs import read_inputs, read_targets, read_weights
 from bpnn.dropin.labels import find_classes
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError
-from bpnn.large.survey import label_totals
+from bpnn.streaming.sample import label_totals
 from bpnn.support.arrays import Array
 
 LEARNED = ("n_features_in_", "feature_names_in_", "classes_", "n_outputs_", "out_activation_")

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 
 from bpnn.errors import DivergenceError
-from bpnn.monitor import STOP_REASONS, Best, Monitor
+from bpnn.solvers.monitor import STOP_REASONS, Best, Monitor
 from bpnn.training.loop import check_not_diverged
 
 UNFINISHED = {

@@ -9,14 +9,14 @@ from numpy.typing import DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from bpnn.dask_predictions import lazy_on_dask
+from bpnn.distributed.lazy import lazy_on_dask
 from bpnn.dropin.base import BaseMLP, learns_in_steps
 from bpnn.dropin.settings import POSITIVE, QUANTILE, SHARED, Allowed, one_of
 from bpnn.dropin.validation import Scorer, explained_share
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError, SettingError
-from bpnn.formulas.losses import Loss
-from bpnn.objective import Cost
+from bpnn.nn.losses import Loss
+from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, as_numbers
 
 # From scikit-learn's names to the engine's.

@@ -12,7 +12,7 @@ from sklearn.base import is_classifier
 from bpnn.dropin.carried import Memory
 from bpnn.dropin.settings import WHOLE, check_settings, hidden_sizes
 from bpnn.dropin.weights import OUTPUT_NAMES, Link, describe
-from bpnn.model_file import Description, restore_perceptron, store_perceptron, write_model
+from bpnn.storage.model_file import Description, restore_perceptron, store_perceptron, write_model
 from bpnn.support.arrays import Array
 from bpnn.support.files import PathLike
 

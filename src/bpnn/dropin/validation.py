@@ -9,7 +9,7 @@ from numpy.random import RandomState
 
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError
-from bpnn.formulas.losses import Loss
+from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, all_finite
 
 Scorer: TypeAlias = Callable[[Array], float]  # of output activations, which it may overwrite; 1 is perfect

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import DTypeLike
 
+from bpnn.engines.perceptron import Perceptron, copy_into
 from bpnn.errors import DataError, check_choice
-from bpnn.layers import Architecture
-from bpnn.perceptron import Perceptron, copy_into
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, Inputs
 
 # From scikit-learn's names to the engine's.
@@ -25,7 +25,7 @@ def describe(model: Any, sizes: Sequence[int]) -> Architecture:
     check_choice("activation", model.activation, ACTIVATION_NAMES)
     check_choice("out_activation_", model.out_activation_, OUTPUT_NAMES)
     hidden = (ACTIVATION_NAMES[model.activation],) * (len(sizes) - 2)
-    return Architecture(tuple(sizes), (*hidden, OUTPUT_NAMES[model.out_activation_]))
+    return Architecture.mlp(tuple(sizes), (*hidden, OUTPUT_NAMES[model.out_activation_]))
 
 
 def draw_parameters(sizes: Sequence[int], activation: str, rng: RandomState, dtype: DTypeLike) -> Array:

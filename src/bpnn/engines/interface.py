@@ -12,9 +12,9 @@ import numpy as np
 from numpy.random import RandomState
 
 from bpnn.errors import DataError
-from bpnn.formulas.losses import Loss
-from bpnn.formulas.updates import Rule
-from bpnn.layers import Architecture
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss
+from bpnn.nn.optimizers import Rule
 from bpnn.support.arrays import Array, Inputs
 
 

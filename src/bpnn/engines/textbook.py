@@ -10,11 +10,11 @@ import numpy as np
 
 from bpnn.engines.interface import Descent, NotFiniteInput, Rows, StepLog, Stepper, Steps
 from bpnn.engines.textbook_embedding import Embedded, embed, embedding_gradient
-from bpnn.formulas import dropout
-from bpnn.formulas.activations import ACTIVATIONS
-from bpnn.formulas.losses import Loss, Terms
-from bpnn.formulas.updates import shrunk
-from bpnn.layers import Architecture
+from bpnn.nn import dropout
+from bpnn.nn.activations import ACTIVATIONS
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss, Terms
+from bpnn.nn.optimizers import shrunk
 from bpnn.support.arrays import Array, Inputs, all_finite, is_sparse
 
 BLOCK_ROWS = 1024  # bounds the memory of a pass over all rows

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bpnn.formulas.embedding import frequency_gradient, wave
-from bpnn.layers import EmbeddingParameters
+from bpnn.nn.embedding import frequency_gradient, wave
+from bpnn.nn.layers import EmbeddingParameters
 from bpnn.support.arrays import Array
 
 

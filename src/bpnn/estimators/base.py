@@ -12,7 +12,6 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from bpnn.checkpoints import check_resume, digest
 from bpnn.errors import DataError, SettingError
 from bpnn.estimators.frames import (
     read_answers,
@@ -23,20 +22,21 @@ from bpnn.estimators.frames import (
 )
 from bpnn.estimators.mapped import in_blocks
 from bpnn.estimators.scaling import Scaling, network_of, scaling_of
-from bpnn.fitting import fit_table_model
-from bpnn.large.table import WEIGHT, LargeTable
-from bpnn.model_file import Description, write_model
 from bpnn.network import Network
-from bpnn.preprocessing.columns import as_matrix
-from bpnn.preprocessing.features import encode
-from bpnn.recipe import Settings
-from bpnn.recipe.drafts import Draft
-from bpnn.recipe.material import Weighted
-from bpnn.recipe.progress import ProgressLine
-from bpnn.recipe.resuming import table_digest, with_checkpoint
-from bpnn.support.arrays import Array, is_dask
+from bpnn.storage.model_file import Description, write_model
+from bpnn.streaming.table import WEIGHT, LargeTable
+from bpnn.support.arrays import Array, digest, is_dask
 from bpnn.support.files import PathLike
-from bpnn.table_model import TableModel
+from bpnn.tabular import Settings
+from bpnn.tabular.best_so_far import Draft
+from bpnn.tabular.fitting import fit_table_model
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.preprocessing.columns import as_matrix
+from bpnn.tabular.preprocessing.features import encode
+from bpnn.tabular.progress import ProgressLine
+from bpnn.tabular.resuming import table_digest, with_checkpoint
+from bpnn.tabular.training_data import Weighted
+from bpnn.training.checkpoints import check_resume
 
 
 class _Given(NamedTuple):

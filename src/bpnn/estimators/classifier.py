@@ -10,16 +10,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from bpnn.dask_predictions import lazy_on_dask
+from bpnn.distributed.lazy import lazy_on_dask
 from bpnn.dropin.labels import weights_by_class
 from bpnn.errors import DataError, SettingError
 from bpnn.estimators.base import TableEstimator
 from bpnn.estimators.frames import read_answers, read_row_weights
-from bpnn.model_file import Description
-from bpnn.preprocessing.columns import as_floats, kind_of
-from bpnn.preprocessing.targets import Classes
-from bpnn.recipe.material import Weighted
+from bpnn.storage.model_file import Description
 from bpnn.support.arrays import Array
+from bpnn.tabular.preprocessing.columns import as_floats, kind_of
+from bpnn.tabular.targets import ClassificationTarget
+from bpnn.tabular.training_data import Weighted
 
 
 class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
@@ -106,7 +106,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
                     f"Unknown label type: continuous. {name!r} holds {cells.iloc[fractions.argmax()]}, but "
                     "labels are whole numbers or text. To predict a quantity, use Regressor."
                 )
-            first_rows = np.unique(Classes.learn(cells).encode(cells), return_index=True)[1]
+            first_rows = np.unique(ClassificationTarget.learn(cells).encode(cells), return_index=True)[1]
             classes.append(np.asarray(cells.iloc[first_rows]))  # the user's own values, in their own type
         return {"classes_": classes if len(classes) > 1 else classes[0]}
 
@@ -114,7 +114,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         if self.class_weight is None:
             return None
         _check_class_weight(self.class_weight, len(targets))
-        target = Classes.learn(cells := training.frame[targets[0]])
+        target = ClassificationTarget.learn(cells := training.frame[targets[0]])
         labels = self._learn_labels(cells.to_frame())["classes_"]
         factors = weights_by_class(self.class_weight, labels, target.encode(cells), training.weight)
         return partial(_weights, target, factors)
@@ -135,7 +135,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         for target, name in zip(
             estimator.model_.targets, description["estimator"]["label_types"], strict=True
         ):
-            if not isinstance(target, Classes) or np.dtype(name).kind not in "biufMO":
+            if not isinstance(target, ClassificationTarget) or np.dtype(name).kind not in "biufMO":
                 raise ValueError(f"its labels cannot be {name}")
             classes.append(np.array(target.labels, name))
         estimator.classes_ = classes if len(classes) > 1 else classes[0]
@@ -147,7 +147,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         return tags
 
 
-def _weights(target: Classes, factors: Array, rows: Weighted) -> Array:
+def _weights(target: ClassificationTarget, factors: Array, rows: Weighted) -> Array:
     return factors[target.encode(rows.frame[target.name])] * (1 if rows.weight is None else rows.weight)
 
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from bpnn.dropin.inputs import read_weights
 from bpnn.errors import DataError
-from bpnn.preprocessing.columns import as_dates, as_floats, with_columns
-from bpnn.preprocessing.learning import ALWAYS_LISTED
 from bpnn.support.arrays import Array, check_same_rows, is_dask, is_sparse
+from bpnn.tabular.preprocessing.columns import as_dates, as_floats, with_columns
+from bpnn.tabular.preprocessing.learning import ALWAYS_LISTED
 
 
 class CellError(DataError, TypeError):

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from bpnn.large.local import LocalTable
-from bpnn.large.survey import sample_size
-from bpnn.large.table import LargeTable, is_too_large_to_hold
-from bpnn.recipe.material import Weighted
+from bpnn.streaming.local import LocalTable
+from bpnn.streaming.sample import sample_size
+from bpnn.streaming.table import LargeTable, is_too_large_to_hold
+from bpnn.tabular.training_data import Weighted
 
 
 def in_blocks(X: Any, rows: Weighted) -> LargeTable | None:

@@ -6,13 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from bpnn.cluster.partitions import Layout, check_matrix, table_of
+from bpnn.distributed.partitions import Layout, check_matrix, table_of
 from bpnn.errors import DataError
 from bpnn.estimators.frames import read_inputs, read_targets, read_training_inputs
-from bpnn.large.survey import draw_sample, label_totals
-from bpnn.large.table import WEIGHT, LargeTable
-from bpnn.preprocessing.columns import as_dates, as_floats, kind_of
-from bpnn.recipe.material import Weighted, with_every_label
+from bpnn.streaming.sample import draw_sample, label_totals
+from bpnn.streaming.table import WEIGHT, LargeTable
+from bpnn.tabular.preprocessing.columns import as_dates, as_floats, kind_of
+from bpnn.tabular.training_data import Weighted, with_every_label
 
 
 def read_dask(

@@ -4,7 +4,7 @@ from typing import Any
 
 from sklearn.base import RegressorMixin
 
-from bpnn.dask_predictions import lazy_on_dask
+from bpnn.distributed.lazy import lazy_on_dask
 from bpnn.estimators.base import TableEstimator
 from bpnn.support.arrays import Array
 

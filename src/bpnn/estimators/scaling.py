@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bpnn.network import Network
-from bpnn.preprocessing.features import Scaled
-from bpnn.preprocessing.targets import Quantity
 from bpnn.support.arrays import Array
-from bpnn.table_model import Member, TableModel
+from bpnn.tabular.model import Member, TableModel
+from bpnn.tabular.preprocessing.features import Scaled
+from bpnn.tabular.targets import RegressionTarget
 
 
 class Scaling(NamedTuple):
@@ -39,6 +39,6 @@ def scaling_of(model: TableModel) -> Scaling:
         [(f.centre, f.scale, f.low, f.high) if isinstance(f, Scaled) else unscaled for f in features]
     )
     outputs = np.array(
-        [(t.centre, t.scale) if isinstance(t, Quantity) else unscaled[:2] for t in model.targets]
+        [(t.centre, t.scale) if isinstance(t, RegressionTarget) else unscaled[:2] for t in model.targets]
     )
     return Scaling([model.columns[feature.column].name for feature in features], *inputs.T, *outputs.T)

@@ -66,7 +66,7 @@ def choose_format(path: Path | None, to: str | None) -> str:
 
 
 def write(model: "Description", path: Path, to: str) -> None:
-    from bpnn.model_file import starts_like_model
+    from bpnn.storage.model_file import starts_like_model
 
     check_writable(path)
     if path.is_file() and starts_like_model(path):

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 
 from bpnn.exporting.describing import COVERAGE, Description, Outcome
-from bpnn.preprocessing.columns import UNLISTED
-from bpnn.version import __version__
+from bpnn.support.version import __version__
+from bpnn.tabular.preprocessing.columns import UNLISTED
 
 _KINDS = {"number": "a number", "date": "a date, as days since 1970-01-01", "text": "text, as a code:"}
 

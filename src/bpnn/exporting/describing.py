@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import SettingError
 from bpnn.exporting.networks import PRODUCT, network_steps
 from bpnn.exporting.rounding import too_fine_for_float32
 from bpnn.exporting.steps import Input, Total, Vector, apply, constant, join, take, titled
 from bpnn.exporting.tracing import Traced, gather, trace, with_fields
 from bpnn.network import Network
-from bpnn.perceptron import Perceptron
-from bpnn.preprocessing.columns import Column
-from bpnn.preprocessing.features import Feature, Scaled
-from bpnn.preprocessing.targets import Classes, Target
-from bpnn.table_model import TableModel
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.preprocessing.columns import Column
+from bpnn.tabular.preprocessing.features import Feature, Scaled
+from bpnn.tabular.targets import ClassificationTarget, Target
 
 COVERAGE = 0.9
 
@@ -136,7 +136,7 @@ def _table_model(model: TableModel) -> Description:
 
 
 def _outcome(target: Target) -> Outcome:
-    if isinstance(target, Classes):
+    if isinstance(target, ClassificationTarget):
         return Outcome(target.name, target.labels, target.spellings)
     try:
         return Outcome(target.name, margin=target.margin(COVERAGE))

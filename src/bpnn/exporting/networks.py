@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError
 from bpnn.exporting.expressions import PRIMITIVES, Function
 from bpnn.exporting.steps import Dense, Total, Vector, apply, constant, join, take, titled
 from bpnn.exporting.tracing import trace
-from bpnn.formulas.activations import ACTIVATIONS
-from bpnn.formulas.embedding import wave
-from bpnn.perceptron import Perceptron
+from bpnn.nn.activations import ACTIVATIONS
+from bpnn.nn.embedding import wave
 from bpnn.support.arrays import all_finite
 
 PRODUCT = trace(lambda value, factor: value * factor)

@@ -13,7 +13,7 @@ from bpnn.exporting.expressions import Expression, Op
 from bpnn.exporting.networks import activation
 from bpnn.exporting.steps import Constant, Dense, Join, Map, Program, Take, Total, Vector
 from bpnn.support.arrays import Array
-from bpnn.version import __version__
+from bpnn.support.version import __version__
 
 try:
     from onnx import helper, numpy_helper

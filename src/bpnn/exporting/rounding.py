@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from bpnn.preprocessing.features import Ramps, Rank, Scaled
-from bpnn.preprocessing.targets import Quantity
 from bpnn.support.arrays import Array
-from bpnn.table_model import TableModel
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.preprocessing.features import Ramps, Rank, Scaled
+from bpnn.tabular.targets import RegressionTarget
 
 # The most that rounding may move a network's input or output, whose spread is about 1. It lets a date's
 # time of day through, which float32 keeps to within 85 seconds.
@@ -29,7 +29,7 @@ def too_fine_for_float32(model: TableModel) -> list[str]:
                 if not np.allclose(feature.encode(x), feature.encode(_rounded(x)), rtol=0, atol=ALLOWED):
                     names.append(model.columns[feature.column].name)
         for target in model.targets:
-            if isinstance(target, Quantity) and target.scale:
+            if isinstance(target, RegressionTarget) and target.scale:
                 y = _around(target.centre, target.scale)
                 if not np.allclose(y, _rounded(y), rtol=0, atol=ALLOWED * target.scale):
                     names.append(target.name)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bpnn.exporting.expressions import Expression, Function, operations, substitute
 from bpnn.exporting.steps import Constant, Dense, Map, Take, Total, Vector
-from bpnn.preprocessing.features import FARTHEST
+from bpnn.tabular.preprocessing.features import FARTHEST
 
 
 class Units(NamedTuple):

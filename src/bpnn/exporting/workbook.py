@@ -16,8 +16,8 @@ from bpnn.exporting.describing import Description, Outcome
 from bpnn.exporting.expressions import CONDITIONS, PRIMITIVES, Notation, short
 from bpnn.exporting.steps import Dense, Program, Total, Vector
 from bpnn.exporting.units import Units, label, without_cut_offs
-from bpnn.preprocessing.columns import UNLISTED, Column
 from bpnn.tables.writing import XLSX_CHARACTERS, XLSX_COLUMNS, write_text
+from bpnn.tabular.preprocessing.columns import UNLISTED, Column
 
 # A sheet's NaN is #N/A, which unlike NaN spreads through a comparison.
 EXCEL = Notation(

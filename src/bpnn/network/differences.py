@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from bpnn.objective import Objective
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
 STEP = 1e-5  # near the cube root of float64's precision, where rounding and truncation errors meet

@@ -6,9 +6,9 @@ from typing import Any, NoReturn
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bpnn.engines.perceptron import copy_into
 from bpnn.errors import DataError, SettingError
-from bpnn.layers import Architecture
-from bpnn.perceptron import copy_into
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array
 
 

@@ -10,26 +10,26 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike, DTypeLike
 
-from bpnn.checkpoints import Identity, Journals, check_resume, checkpointing, digest, other_job
-from bpnn.dask_predictions import lazy_on_dask
+from bpnn.distributed.lazy import lazy_on_dask
 from bpnn.engines import DEVICES, ENGINES, make_engine
 from bpnn.engines.interface import AnyRows, Rows
+from bpnn.engines.perceptron import Perceptron, copy_into
 from bpnn.engines.threads import check_n_jobs
 from bpnn.errors import DataError, SettingError, check_choice
-from bpnn.formulas.losses import Loss
-from bpnn.monitor import History, Monitor
 from bpnn.network import settings
 from bpnn.network.differences import distance_from_differences
 from bpnn.network.layer_lists import LayerList, as_list, own_arrays
 from bpnn.network.samples import as_rows, outputs_for
 from bpnn.network.thetas import from_thetas, store_thetas, theta_list
 from bpnn.network.trace import Trace, trace_step
-from bpnn.objective import Cost, Objective
-from bpnn.perceptron import Perceptron, copy_into
+from bpnn.nn.initializers import INITIALIZERS, initialize
+from bpnn.nn.losses import Loss
 from bpnn.solvers import Fit
-from bpnn.starts import STARTS, draw_start
-from bpnn.support.arrays import Array, all_finite, check_finite, is_dask
+from bpnn.solvers.monitor import History, Monitor
+from bpnn.solvers.objective import Cost, Objective
+from bpnn.support.arrays import Array, all_finite, check_finite, digest, is_dask
 from bpnn.support.files import PathLike
+from bpnn.training.checkpoints import Identity, Journals, check_resume, checkpointing, other_job
 from bpnn.training.loop import check_not_diverged, train
 from bpnn.training.restarts import restarts as best_of_starts
 
@@ -78,8 +78,8 @@ class Network:
         self._device = device
         architecture.check_room_to_train(dtype)
         if isinstance(init, str):
-            check_choice("init", init, STARTS)
-            self._init, parameters = init, draw_start(init, architecture, self._rng, dtype)
+            check_choice("init", init, INITIALIZERS)
+            self._init, parameters = init, initialize(init, architecture, self._rng, dtype)
         else:
             self._init, parameters = "glorot", own_arrays(init, architecture, dtype)
         self._perceptron = Perceptron(architecture, parameters, engine, n_jobs)
@@ -296,7 +296,7 @@ class Network:
 
         def start(number: int) -> Fit:
             drawn = (
-                draw_start(self._init, own.architecture, self._rng, self.dtype) if number else own.parameters
+                initialize(self._init, own.architecture, self._rng, self.dtype) if number else own.parameters
             )
             return fit_of(Perceptron(own.architecture, drawn, own.engine_name, n_jobs=1))
 
@@ -339,7 +339,7 @@ class Network:
 
     def save(self, path: PathLike) -> None:
         """Write a file that `bpnn.load` opens. It does not keep `engine`, `n_jobs` and `device`."""
-        from bpnn.model_file import store_perceptron, write_model
+        from bpnn.storage.model_file import store_perceptron, write_model
 
         self._check_finite()
         layers, arrays = store_perceptron(self._perceptron)
@@ -348,7 +348,7 @@ class Network:
 
     @classmethod
     def _restore(cls, description: dict[str, Any], arrays: dict[str, Array]) -> Self:
-        from bpnn.model_file import restore_perceptron
+        from bpnn.storage.model_file import restore_perceptron
 
         stored = restore_perceptron(description["layers"], arrays)
         sizes, (*hidden, output), _ = stored.architecture
@@ -379,7 +379,7 @@ class Network:
         if not is_dask(X):
             rows = self._rows(X, Y)
             return rows, lambda: {"X": digest(rows.X), "Y": digest(rows.Y)}
-        from bpnn.cluster.numeric import NumericTable
+        from bpnn.distributed.numeric import NumericTable
 
         form = self._perceptron.architecture, self._loss, self.dtype, ("X", "Y")
         spread = NumericTable(X, Y).rows(lambda part: as_rows(part.X, part.y, *form))

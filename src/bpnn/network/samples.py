@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from bpnn.engines.interface import NotFiniteInput, Rows
+from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError
-from bpnn.layers import Architecture
-from bpnn.perceptron import Perceptron
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, Inputs, as_numbers, check_finite, check_same_rows, is_sparse
 
 SUM_TOLERANCE = 1e-5  # for a row of softmax targets; lets float32 rounding through

@@ -10,12 +10,12 @@ import numpy as np
 from numpy.random import RandomState
 
 from bpnn.errors import SettingError, check_choice
-from bpnn.formulas import updates
-from bpnn.formulas.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.layers import Architecture
-from bpnn.monitor import Limits
+from bpnn.nn import optimizers
+from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
+from bpnn.nn.layers import Architecture
 from bpnn.solvers import SOLVERS, Solver, full_batch_solver
 from bpnn.solvers.descent import PRECISIONS, GradientDescent
+from bpnn.solvers.monitor import Limits
 
 LOSSES = ("squared", "cross_entropy")
 PROBABILITIES = ("sigmoid", "softmax")
@@ -96,7 +96,7 @@ def architecture(sizes: Any, hidden: Any, output: str) -> Architecture:
         raise SettingError(
             "Softmax over one unit is always 1. For two classes use one sigmoid unit, or two softmax units."
         )
-    return Architecture(sizes, tuple(map(str, [*names, output])))
+    return Architecture.mlp(sizes, tuple(map(str, [*names, output])))
 
 
 def solver_maker(
@@ -129,7 +129,7 @@ def solver_maker(
         return lambda _: full_batch_solver(solver, max_evaluations=2**31 - 1)  # `epochs` is the limit
     if nesterov and not momentum:
         raise SettingError("nesterov changes how momentum works, so it needs some: add momentum=0.9.")
-    rule = updates.adam() if solver == "adam" else updates.sgd(momentum, nesterov)
+    rule = optimizers.adam() if solver == "adam" else optimizers.sgd(momentum, nesterov)
     rate = RATES[solver] if learning_rate is None else number("learning_rate", learning_rate, positive=True)
     size = None if batch_size is None else count("batch_size", batch_size)
     return lambda rng: GradientDescent(

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError
 from bpnn.network.layer_lists import LayerList, as_list
-from bpnn.perceptron import Perceptron
 from bpnn.support.arrays import Array, as_numbers
 
 

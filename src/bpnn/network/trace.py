@@ -7,10 +7,10 @@ import numpy as np
 
 from bpnn.engines import textbook
 from bpnn.engines.interface import Rows
-from bpnn.formulas.activations import LEAK
-from bpnn.formulas.updates import plain_step
-from bpnn.objective import Cost, Objective
-from bpnn.perceptron import Perceptron
+from bpnn.engines.perceptron import Perceptron
+from bpnn.nn.activations import LEAK
+from bpnn.nn.optimizers import plain_step
+from bpnn.solvers.objective import Cost, Objective
 from bpnn.support.arrays import Array, is_sparse
 
 MOST_UNITS = 10  # of a layer in the text; the arrays hold them all

@@ -7,16 +7,16 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from bpnn.evaluation.effects import Dependence, Importance
-from bpnn.evaluation.trial import Trial
-from bpnn.preprocessing.columns import as_days, as_floats, kind_of
+from bpnn.inspection.effects import Dependence, Importance
+from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.reporting.fit_plots import commonest_classes, labels_of
 from bpnn.reporting.style import BLUE, COLOURS, INK, few_ticks, legend, literal, name_ticks, plain
+from bpnn.tabular.preprocessing.columns import as_days, as_floats, kind_of
 
 MOST_BARS = 15
 
 
-def input_importance(ax: Axes, trial: Trial, target: int, found: Importance, room: int = 28) -> None:
+def input_importance(ax: Axes, trial: EvaluationSet, target: int, found: Importance, room: int = 28) -> None:
     ranked = found.ranked(target)[:MOST_BARS]
     rises, places = found.rises[target, ranked], np.arange(len(ranked))
     ax.barh(places, rises.mean(axis=1), 0.62, color=BLUE, alpha=0.85)
@@ -29,7 +29,7 @@ def input_importance(ax: Axes, trial: Trial, target: int, found: Importance, roo
 
 
 def partial_dependence(
-    ax: Axes, trial: Trial, target: int, found: Dependence, *, key: bool = True, room: int = 40
+    ax: Axes, trial: EvaluationSet, target: int, found: Dependence, *, key: bool = True, room: int = 40
 ) -> None:
     """`key` says whether to name the vertical axis and the classes; `room` is for the input's name."""
     labels, means, kind = labels_of(trial, target), found.means[target], kind_of(found.values)

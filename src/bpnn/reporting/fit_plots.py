@@ -4,16 +4,16 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from bpnn import metrics
-from bpnn.evaluation.trial import Trial, some_rows
-from bpnn.preprocessing.targets import Classes
+from bpnn.inspection.evaluation_set import EvaluationSet, some_rows
 from bpnn.reporting.style import BLUE, COLOURS, GREY, INK, few_ticks, legend, literal, name_ticks, plain
 from bpnn.support.arrays import Array
+from bpnn.tabular import metrics
+from bpnn.tabular.targets import ClassificationTarget
 
 MOST_POINTS, MOST_CLASSES = 1500, 30
 
 
-def predicted_against_actual(ax: Axes, trial: Trial, target: int) -> None:
+def predicted_against_actual(ax: Axes, trial: EvaluationSet, target: int) -> None:
     truth, predicted = trial.truths[target], trial.estimates[target]
     _scatter(ax, truth, predicted)
     ends = [min(truth.min(), predicted.min()), max(truth.max(), predicted.max())]
@@ -22,14 +22,14 @@ def predicted_against_actual(ax: Axes, trial: Trial, target: int) -> None:
     plain(ax, f"actual {name}", f"predicted {name}")
 
 
-def residuals(ax: Axes, trial: Trial, target: int) -> None:
+def residuals(ax: Axes, trial: EvaluationSet, target: int) -> None:
     predicted = trial.estimates[target]
     _scatter(ax, predicted, trial.truths[target] - predicted)
     ax.axhline(0, color=INK, linewidth=0.8, zorder=1)
     plain(ax, f"predicted {literal(trial.targets[target].name, 24)}", "actual − predicted")
 
 
-def error_histogram(ax: Axes, trial: Trial, target: int) -> None:
+def error_histogram(ax: Axes, trial: EvaluationSet, target: int) -> None:
     errors = trial.truths[target] - trial.estimates[target]
     reach = np.abs(errors).max() or 1.0
     edges = np.linspace(-reach, reach, 2 * int(np.clip(np.sqrt(len(errors)), 4, 15)) + 2)
@@ -46,18 +46,18 @@ def _scatter(ax: Axes, x: Array, y: Array) -> None:
     few_ticks(ax.xaxis, ax.yaxis)
 
 
-def labels_of(trial: Trial, target: int) -> list[str]:
+def labels_of(trial: EvaluationSet, target: int) -> list[str]:
     classes = trial.targets[target]
-    return list(classes.spellings) if isinstance(classes, Classes) else []
+    return list(classes.spellings) if isinstance(classes, ClassificationTarget) else []
 
 
-def commonest_classes(trial: Trial, target: int, most: int) -> list[int]:
+def commonest_classes(trial: EvaluationSet, target: int, most: int) -> list[int]:
     truth = trial.truths[target]
     counts = np.bincount(truth[truth >= 0], minlength=len(labels_of(trial, target)))
     return sorted(np.argsort(-counts, kind="stable")[:most].tolist())
 
 
-def confusion_matrix(ax: Axes, trial: Trial, target: int) -> None:
+def confusion_matrix(ax: Axes, trial: EvaluationSet, target: int) -> None:
     counts, labels = (
         metrics.confusion(trial.truths[target], trial.estimates[target]),
         labels_of(trial, target),
@@ -83,7 +83,7 @@ def confusion_matrix(ax: Axes, trial: Trial, target: int) -> None:
     ax.tick_params(length=0, labelsize="medium" if len(across) <= 15 else "x-small")
 
 
-def roc_curves(ax: Axes, trial: Trial, target: int) -> None:
+def roc_curves(ax: Axes, trial: EvaluationSet, target: int) -> None:
     """Of many classes, those with the least area are drawn."""
     truth, probabilities, labels = trial.truths[target], trial.estimates[target], labels_of(trial, target)
     curves = []

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from bpnn.layers import Architecture
-from bpnn.preprocessing.targets import Classes
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array
-from bpnn.table_model import TableModel
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.targets import ClassificationTarget
 
 
 class Curve(NamedTuple):
@@ -73,7 +73,9 @@ def kinds_in(model: TableModel) -> list[NetworkKind]:
                 name
                 for target in targets
                 for name in (
-                    target.spellings[-target.width :] if isinstance(target, Classes) else [target.name]
+                    target.spellings[-target.width :]
+                    if isinstance(target, ClassificationTarget)
+                    else [target.name]
                 )
             ]
             inputs, names = _input_names(model, member.encoding), [target.name for target in targets]

@@ -12,19 +12,19 @@ from matplotlib.axes import Axes
 from rich.cells import cell_len
 
 from bpnn.errors import SettingError
-from bpnn.evaluation import effects
-from bpnn.evaluation.assessment import Assessment, assess_on
-from bpnn.evaluation.trial import Trial
-from bpnn.monitor import History
+from bpnn.inspection import effects
+from bpnn.inspection.assessment import Assessment, assess_on
+from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.reporting import effect_plots, figures, fit_plots, network_plots
 from bpnn.reporting.canvas import drawing, inline_svg, new_figure
 from bpnn.reporting.networks import NetworkKind
 from bpnn.reporting.style import COLOURS
 from bpnn.reporting.subjects import networks_of, subject_of
+from bpnn.solvers.monitor import History
 from bpnn.support.files import PathLike, check_writable, replacing
+from bpnn.support.version import __version__
 from bpnn.support.wording import counted, harmless
 from bpnn.tables.wording import left_out_in_words, listed
-from bpnn.version import __version__
 
 MOST_TARGETS = 6  # with plots; every target has its figures
 MOST_KINDS, SWEPT_INPUTS = 6, 6
@@ -150,7 +150,7 @@ def _tiles(target: str, assessment: Assessment) -> list[tuple[str, str, str]]:
 
 
 class _Plots:
-    def __init__(self, trial: Trial) -> None:
+    def __init__(self, trial: EvaluationSet) -> None:
         self.trial, self.numbers = trial, count()
         self.importance = found = effects.importance(trial)
         targets = range(min(len(trial.targets), MOST_TARGETS))

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 
 from bpnn.errors import DataError, SettingError
-from bpnn.evaluation.trial import Estimator, Trial
-from bpnn.layers import Architecture
-from bpnn.monitor import History
+from bpnn.inspection.evaluation_set import Estimator, EvaluationSet
 from bpnn.network import Network
-from bpnn.preprocessing.columns import with_columns
-from bpnn.preprocessing.targets import Classes, Quantity, Target
+from bpnn.nn.layers import Architecture
 from bpnn.reporting.networks import Curve, NetworkKind, kinds_in
+from bpnn.solvers.monitor import History
 from bpnn.support.arrays import Array, check_same_rows, is_sparse
-from bpnn.table_model import TableModel
+from bpnn.tabular.model import TableModel
+from bpnn.tabular.preprocessing.columns import with_columns
+from bpnn.tabular.targets import ClassificationTarget, RegressionTarget, Target
 
 
 class Subject(NamedTuple):
@@ -24,8 +24,8 @@ class Subject(NamedTuple):
     inputs: Sequence[str]
     frame: pd.DataFrame  # the inputs and the targets
 
-    def trial(self) -> Trial:
-        return Trial.of(self.estimator.targets, self.inputs, [self.estimator], [self.frame])
+    def trial(self) -> EvaluationSet:
+        return EvaluationSet.of(self.estimator.targets, self.inputs, [self.estimator], [self.frame])
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,9 @@ def _of_any_model(model: Any, X: Any, y: Any) -> Subject:
         return [np.column_stack([1 - unit, unit]) if labels else unit for unit in found.T]
 
     targets: list[Target] = [
-        Classes.learn(pd.Series(labels[j], name=name)) if labels else Quantity(name, 0.0, 1.0)
+        ClassificationTarget.learn(pd.Series(labels[j], name=name))
+        if labels
+        else RegressionTarget(name, 0.0, 1.0)
         for j, name in enumerate(names)
     ]
     return Subject(_Adapter(targets, estimates), inputs, frame)
@@ -163,7 +165,7 @@ def networks_of(model: Any, history: History | None = None, inputs: Sequence[str
     inputs = inputs or list(getattr(model, "feature_names_in_", [f"x{j}" for j in range(sizes[0])]))
     classes = [str(label) for label in getattr(model, "classes_", ())][-sizes[-1] :]
     outputs = classes or ([f"y{j}" for j in range(sizes[-1])] if sizes[-1] > 1 else ["y"])
-    kind = NetworkKind(Architecture(sizes, activations), weights, inputs, outputs, solver)
+    kind = NetworkKind(Architecture.mlp(sizes, activations), weights, inputs, outputs, solver)
     kind.curves = [Curve(range(1, len(loss) + 1), loss, validation)] if len(loss) else []
     kind.validation_name = "validation cost" if isinstance(model, Network) else "validation score"
     return [kind]

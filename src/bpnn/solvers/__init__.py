@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from bpnn.errors import check_choice
-from bpnn.monitor import Monitor
-from bpnn.objective import Objective
 from bpnn.solvers.br import BayesianRegularisation
 from bpnn.solvers.lbfgs import LBFGS
 from bpnn.solvers.lm import LevenbergMarquardt
+from bpnn.solvers.monitor import Monitor
+from bpnn.solvers.objective import Objective
 from bpnn.solvers.rprop import Rprop
 from bpnn.solvers.scg import ScaledConjugateGradient
 from bpnn.support.arrays import Array

@@ -11,13 +11,13 @@ from typing import Literal
 
 import numpy as np
 
-from bpnn.layers import aligned_copy
-from bpnn.monitor import State
-from bpnn.objective import Cost, Objective
+from bpnn.nn.layers import aligned_copy
 from bpnn.solvers.evidence import Estimate, Evidence
 from bpnn.solvers.full_batch import FullBatchSolver, Iterations
 from bpnn.solvers.gauss_newton import smaller_system
 from bpnn.solvers.lm import DampedSearch, LevenbergMarquardt
+from bpnn.solvers.monitor import State
+from bpnn.solvers.objective import Cost, Objective
 from bpnn.support.arrays import Array
 
 FIRST_DAMPING = 0.005

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.random import RandomState
 
 from bpnn.engines.interface import Descent, Rows, StepLog, Steps
-from bpnn.formulas import dropout
-from bpnn.formulas.updates import Rule
-from bpnn.layers import aligned_copy, aligned_zeros
-from bpnn.monitor import Monitor, State
-from bpnn.objective import Objective
+from bpnn.nn import dropout
+from bpnn.nn.layers import aligned_copy, aligned_zeros
+from bpnn.nn.optimizers import Rule
+from bpnn.solvers.monitor import Monitor, State
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
 PRECISIONS = ("bf16",)

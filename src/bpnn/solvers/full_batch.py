@@ -8,9 +8,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bpnn.layers import aligned_zeros
-from bpnn.monitor import Monitor, State
-from bpnn.objective import Cost, Objective
+from bpnn.nn.layers import aligned_zeros
+from bpnn.solvers.monitor import Monitor, State
+from bpnn.solvers.objective import Cost, Objective
 from bpnn.support.arrays import Array
 
 # Yields the cost after each iteration, and returns a key of STOP_REASONS.

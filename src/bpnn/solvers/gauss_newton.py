@@ -13,8 +13,8 @@ import numpy as np
 from bpnn.engines import textbook
 from bpnn.engines.interface import Rows
 from bpnn.errors import SettingError
-from bpnn.objective import Objective
 from bpnn.solvers.cholesky import factorise
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array, Inputs, is_sparse
 from bpnn.support.ram import available_bytes
 

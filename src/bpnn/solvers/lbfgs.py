@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from bpnn.layers import aligned_zeros
-from bpnn.monitor import Monitor
-from bpnn.objective import Objective
+from bpnn.nn.layers import aligned_zeros
 from bpnn.solvers.blas import one_blas_thread
+from bpnn.solvers.monitor import Monitor
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
 

@@ -7,12 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from bpnn.engines.threads import thread_limit
-from bpnn.layers import aligned_zeros
-from bpnn.monitor import Monitor, State
-from bpnn.objective import Objective
+from bpnn.nn.layers import aligned_zeros
 from bpnn.solvers.blas import one_blas_thread
 from bpnn.solvers.full_batch import FullBatchSolver, Iterations, dot
 from bpnn.solvers.gauss_newton import System, smaller_system
+from bpnn.solvers.monitor import Monitor, State
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
 FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 1e-3, 1e-20, 1e10  # μ

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bpnn.monitor import State
-from bpnn.objective import Objective
 from bpnn.solvers.full_batch import FullBatchSolver, Iterations
+from bpnn.solvers.monitor import State
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
 FIRST_STEP, LARGEST_STEP = 0.07, 50.0

@@ -4,10 +4,10 @@ import math
 
 import numpy as np
 
-from bpnn.layers import aligned_zeros
-from bpnn.monitor import State
-from bpnn.objective import Objective
+from bpnn.nn.layers import aligned_zeros
 from bpnn.solvers.full_batch import FullBatchSolver, Iterations, dot
+from bpnn.solvers.monitor import State
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
 PROBE = 5e-5  # σ: the distance over which curvature is measured

@@ -1,5 +1,6 @@
 """Array types, and the checks that users' arrays pass on their way in."""
 
+import hashlib
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -10,6 +11,7 @@ from bpnn.errors import DataError
 Array: TypeAlias = NDArray[Any]
 # An Array, or a SciPy CSR matrix. SciPy takes too long to import for the sake of a name.
 Inputs: TypeAlias = Any
+DIGESTED_AT_ONCE = 2**20  # values, so that no large copy is made and Ctrl-C gets through
 
 
 def is_sparse(X: object) -> bool:
@@ -91,3 +93,19 @@ def check_same_rows(X_shape: tuple[int, ...], Y_shape: tuple[int, ...], names: t
 
 def is_dask(values: Any) -> bool:
     return hasattr(values, "__dask_graph__")
+
+
+def digest(*arrays: Inputs | None) -> str:
+    """Depends on the shapes, types and values of arrays or CSR matrices, but not on their layout."""
+    total = hashlib.sha256()
+    for array in arrays:
+        if array is None:
+            total.update(b"none")
+        elif is_sparse(array):
+            total.update(f"{array.shape}{digest(array.data, array.indices, array.indptr)}".encode())
+        else:
+            total.update(f"{array.shape}{array.dtype}".encode())
+            size = DIGESTED_AT_ONCE // max(array[:1].size, 1) + 1
+            for first in range(0, len(array), size):
+                total.update(np.ascontiguousarray(array[first : first + size]).data)
+    return total.hexdigest()

@@ -18,7 +18,7 @@ from bpnn.tables.header import Top, column_names, find_top, tally, tidy
 from bpnn.tables.layout import Layout, Origin
 from bpnn.tables.spelling import PLAIN
 from bpnn.tables.table import file_in_words
-from bpnn.tables.wording import Rows, columns_in_words, listed, rows_in_words
+from bpnn.tables.wording import RowRanges, columns_in_words, listed, rows_in_words
 
 _PLAIN = re.compile(rf"{PLAIN.pattern}|\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?")
 
@@ -41,8 +41,8 @@ class Outline:
         self._titles: list[str] = []
         self._filled = Counter[int]()  # of the columns that have no name
         self._first_filled: dict[int, int] = {}
-        self._skipped = {what: Rows() for what in SKIPPED}
-        self._blank_end, self._short = Rows(), Rows()
+        self._skipped = {what: RowRanges() for what in SKIPPED}
+        self._blank_end, self._short = RowRanges(), RowRanges()
 
     def cut(self, grid: Grid) -> tuple[Layout, list[Cells]] | None:
         """Return the layout and the table's cells in the file's next grid, if it has any."""
@@ -136,7 +136,7 @@ class Outline:
         """Blank rows are worth a note only if data follows them."""
         if len(kept):
             self._skipped[EMPTY].extend(self._blank_end)
-            self._blank_end = Rows()
+            self._blank_end = RowRanges()
         for what, rows in skipped.items():
             if what == EMPTY:
                 rows, at_end = np.split(rows, [np.searchsorted(rows, kept[-1] if len(kept) else 0)])

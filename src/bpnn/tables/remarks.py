@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 from bpnn.tables.cells import Cells, count, mask, trimmed
 from bpnn.tables.layout import Layout
 from bpnn.tables.numbers import Numbers
-from bpnn.tables.wording import Rows, listed
+from bpnn.tables.wording import RowRanges, listed
 
 _MOST_STRAYS, _MOST_WORDS = 100, 10_000
 
@@ -23,8 +23,8 @@ class Remarks:
     _strays: list[str] = field(default_factory=list)
     _stray_kind: str = ""
     _marks: dict[str, None] = field(default_factory=dict)
-    _marked: Rows = field(default_factory=Rows)
-    _infinite: Rows = field(default_factory=Rows)
+    _marked: RowRanges = field(default_factory=RowRanges)
+    _infinite: RowRanges = field(default_factory=RowRanges)
     _spelling: dict[str, bool] = field(default_factory=dict)
     _changes: dict[str, str | None] = field(default_factory=dict)
     _others: dict[str, None] = field(default_factory=dict)

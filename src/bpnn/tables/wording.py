@@ -13,7 +13,7 @@ def listed(items: Sequence[str], *, total: int | None = None, most: int = 10) ->
     return ", ".join(items[:most]) + (f" and {more:,} more" if more else "")
 
 
-class Rows:
+class RowRanges:
     """Row numbers that come in order, of which only as many are kept as a message names."""
 
     _MOST_RUNS = 10
@@ -22,14 +22,14 @@ class Rows:
         self._runs: list[tuple[int, int, str]] = []  # the first row, the last, and their file in a folder
         self._count = 0
 
-    def add(self, rows: Indices, file: str = "") -> "Rows":
+    def add(self, rows: Indices, file: str = "") -> "RowRanges":
         if len(rows):
             breaks = np.flatnonzero(np.diff(rows) != 1)[: self._MOST_RUNS + 1]
             firsts, lasts = rows[np.r_[0, breaks + 1]].tolist(), rows[np.r_[breaks, -1]].tolist()
             self._append([(*run, file) for run in zip(firsts, lasts, strict=True)], len(rows))
         return self
 
-    def extend(self, later: "Rows") -> None:
+    def extend(self, later: "RowRanges") -> None:
         self._append(later._runs, len(later))
 
     def _append(self, runs: list[tuple[int, int, str]], count: int) -> None:
@@ -53,7 +53,7 @@ class Rows:
 
 
 def rows_in_words(rows: Indices) -> str:
-    return str(Rows().add(rows))
+    return str(RowRanges().add(rows))
 
 
 def columns_in_words(positions: Iterable[int]) -> str:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bpnn.errors import DivergenceError
-from bpnn.monitor import History, Monitor
-from bpnn.objective import Objective
 from bpnn.solvers import Solver
+from bpnn.solvers.monitor import History, Monitor
+from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array, all_finite
 
 

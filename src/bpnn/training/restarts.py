@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import TypeAlias
 
 from bpnn.engines.threads import thread_limit
-from bpnn.monitor import History, Monitor
 from bpnn.solvers import Fit
 from bpnn.solvers.gauss_newton import memory_for
 from bpnn.solvers.lm import LevenbergMarquardt
+from bpnn.solvers.monitor import History, Monitor
 from bpnn.support.arrays import Array
+from bpnn.training.executor import side_by_side
 from bpnn.training.loop import train
-from bpnn.training.side_by_side import side_by_side
 
 Rank: TypeAlias = tuple[bool, float]  # whether a fit diverged, and its error
 

@@ -7,7 +7,7 @@ from bpnn.engines.cpu.kernels import copies, elementwise
 from bpnn.engines.cpu.kernels.elementwise import Access, Wiring
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, effect, padded
 from bpnn.engines.cpu.program import Program
-from bpnn.formulas import Namespace, Value
+from bpnn.nn import Namespace, Value
 
 SHARE_CYCLES = 1500  # less work than this is not worth handing to another thread
 CACHED_BYTES = 2**18  # a smaller table needs no prefetching

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from bpnn.engines.cpu import fused
 from bpnn.engines.cpu.algebra import Algebra
 from bpnn.engines.cpu.matrix import Matrix, dense, effect
-from bpnn.layers import Architecture, EmbeddingParameters
+from bpnn.nn.layers import Architecture, EmbeddingParameters
 
 
 def embedding_views(architecture: Architecture, flat: Matrix) -> EmbeddingParameters[Matrix]:

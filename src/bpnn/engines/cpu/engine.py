@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bpnn.engines.cancellation import check_cancelled
 from bpnn.engines.cpu import plans
 from bpnn.engines.cpu.algebra import spans
 from bpnn.engines.cpu.codegen.target import Target, host
-from bpnn.engines.cpu.crew import Crew
 from bpnn.engines.cpu.curvature import gauss_newton_plan
 from bpnn.engines.cpu.descent import GENERATOR, JOB, Schedule, descent_plan, rule_constants
 from bpnn.engines.cpu.fused import Update
@@ -23,12 +23,12 @@ from bpnn.engines.cpu.layout import useful_threads
 from bpnn.engines.cpu.passes import Problem
 from bpnn.engines.cpu.predictor import Predictor
 from bpnn.engines.cpu.program import Bound, Program, address_of
-from bpnn.engines.giving_up import give_up_if_due
+from bpnn.engines.cpu.thread_pool import Crew
 from bpnn.engines.interface import Descent, Rows, StepLog, Stepper, Steps
 from bpnn.engines.textbook import TextbookTask
 from bpnn.engines.threads import thread_limit
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture, aligned_zeros
+from bpnn.nn.layers import Architecture, aligned_zeros
+from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, Inputs, is_sparse
 from bpnn.support.forking import held_across_fork
 
@@ -131,7 +131,7 @@ class CpuTask:
         most = max(LEAST_CALL_ROWS, int(self.call_rows / row_work))
         for first, count in spans(n_rows, most):
             if first:
-                give_up_if_due()
+                check_cancelled()
             work = math.ceil(count * row_work)
             if (bound := self._bound.get((kind, count))) is None:
                 program = kind.plan(self.problem._replace(n_rows=count), self.threads(work // PASS_MARGIN))

@@ -1,12 +1,12 @@
-"""The formulas of `bpnn.formulas`, joined up as one pass over memory applies them."""
+"""The formulas of `bpnn.nn`, joined up as one pass over memory applies them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bpnn.formulas import Namespace, Value, dropout, embedding
-from bpnn.formulas.activations import ACTIVATIONS
-from bpnn.formulas.losses import Loss
-from bpnn.formulas.updates import State, shrunk
+from bpnn.nn import Namespace, Value, dropout, embedding
+from bpnn.nn.activations import ACTIVATIONS
+from bpnn.nn.losses import Loss
+from bpnn.nn.optimizers import State, shrunk
 
 
 def activate(xp: Namespace, name: str, z: Value, *dropping: Value) -> tuple[Value, Value]:

@@ -8,7 +8,7 @@ from bpnn.engines.cpu import tiling
 from bpnn.engines.cpu.codegen.target import Target
 from bpnn.engines.cpu.codegen.values import SIZES
 from bpnn.engines.cpu.matrix import dense, padded
-from bpnn.layers import Architecture
+from bpnn.nn.layers import Architecture
 
 THREAD_CYCLES = 4000  # the least work between two meetings that is worth a thread
 MOST_BLOCK_ROWS = 512

@@ -13,9 +13,9 @@ from bpnn.engines.cpu.embedding import EmbeddingPass
 from bpnn.engines.cpu.kernels.steps import LOSS
 from bpnn.engines.cpu.matrix import Effect, Matrix, dense, effect, padded
 from bpnn.engines.cpu.multiply import product, sparse_product
-from bpnn.formulas import dropout
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture
+from bpnn.nn import dropout
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss
 
 
 class Problem(NamedTuple):

@@ -13,7 +13,7 @@ from bpnn.engines.cpu.plans import prediction_plan
 from bpnn.engines.cpu.program import Bound
 from bpnn.engines.interface import NotFiniteInput
 from bpnn.engines.threads import thread_limit
-from bpnn.layers import Architecture
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, Inputs, is_sparse
 
 FEW_ROWS = 256

@@ -9,9 +9,9 @@ import numpy as np
 
 from bpnn.engines.cpu.codegen.compiler import Kernel, kernel_address
 from bpnn.engines.cpu.codegen.target import Target
-from bpnn.engines.cpu.crew import Crew, entry, give_way, stoppably
 from bpnn.engines.cpu.kernels import control
 from bpnn.engines.cpu.matrix import LINE, Matrix, dense
+from bpnn.engines.cpu.thread_pool import Crew, entry, give_way, stoppably
 from bpnn.support.arrays import Array
 from bpnn.support.ram import check_room
 

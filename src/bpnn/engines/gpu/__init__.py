@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from bpnn.engines.interface import Rows, Task
 from bpnn.errors import SettingError
-from bpnn.formulas.losses import Loss
-from bpnn.layers import Architecture
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, Inputs
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """The formulas that the kernel calls, in the forms that it calls them."""
 
 from bpnn.engines.cpu import fused
-from bpnn.formulas import Namespace, Value, dropout
-from bpnn.formulas.activations import ACTIVATIONS
-from bpnn.formulas.losses import Loss
-from bpnn.formulas.updates import Rule
+from bpnn.nn import Namespace, Value, dropout
+from bpnn.nn.activations import ACTIVATIONS
+from bpnn.nn.losses import Loss
+from bpnn.nn.optimizers import Rule
 
 
 def activate(xp: Namespace, names: tuple[str, ...], which: Value, z: Value) -> tuple[Value, ...]:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bpnn.formulas.dropout import unit_keys
-from bpnn.layers import Architecture
+from bpnn.nn.dropout import unit_keys
+from bpnn.nn.layers import Architecture
 
 SMALL_TILE, LARGE_TILE = 32, 64  # rows and columns. Only products use the large one.
 LARGE_TILES = 128  # a product with this many gives about every multiprocessor one

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from bpnn.engines.giving_up import give_up_if_due
+from bpnn.engines.cancellation import check_cancelled
 from bpnn.engines.gpu import formulas
 from bpnn.engines.gpu.device import TURN, Device, Tensor
 from bpnn.engines.gpu.kernels import walk
 from bpnn.engines.gpu.plan import STEP, Kind, Op, Plan
 from bpnn.engines.gpu.tracing import traced
-from bpnn.formulas.losses import Loss
-from bpnn.formulas.updates import Rule
+from bpnn.nn.losses import Loss
+from bpnn.nn.optimizers import Rule
 from bpnn.support.arrays import Array
 
 GRAPH_STEPS = (16, 1)
@@ -67,7 +67,7 @@ class Runner:
 
     def run(self, start: Array, **columns: Array | float) -> tuple[Array, Array]:
         """Take a step for each `start`, and return their losses and squares. Columns not given are 0."""
-        give_up_if_due()
+        check_cancelled()
         count, device, plan = len(start), self.device, self.plan
         schedule = np.zeros((count, len(STEP)))
         for name, values in {"start": start, **columns}.items():

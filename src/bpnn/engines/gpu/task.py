@@ -15,9 +15,9 @@ from bpnn.engines.gpu.device import Device, Tensor, cublas_is_exact
 from bpnn.engines.gpu.plan import Job, Plan
 from bpnn.engines.gpu.runner import Memory, Runner
 from bpnn.engines.interface import Descent, NotFiniteInput, Rows, StepLog, Stepper, Steps
-from bpnn.formulas.losses import Loss
-from bpnn.formulas.updates import sgd
-from bpnn.layers import Architecture
+from bpnn.nn.layers import Architecture
+from bpnn.nn.losses import Loss
+from bpnn.nn.optimizers import sgd
 from bpnn.support.arrays import Array, Inputs, all_finite, is_sparse
 
 BLOCK_NUMBERS = 2**24  # in a block's activations, or in its Jacobian

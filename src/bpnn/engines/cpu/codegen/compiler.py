@@ -11,12 +11,12 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from bpnn import formulas
+from bpnn import nn
 from bpnn.engines.cpu.codegen.cache import kernel_name, read_cached, write_cached
 from bpnn.engines.cpu.codegen.emitter import Emitter
 from bpnn.engines.cpu.codegen.target import Target, host
 from bpnn.support.forking import held_across_fork
-from bpnn.version import __version__
+from bpnn.support.version import __version__
 
 Kernel = Callable[..., None]  # (Emitter, *choices)
 
@@ -103,7 +103,7 @@ def _spelled(choice: Any) -> str:
 
 def _toolchain() -> str:
     """Changes whenever the same kernel might compile to other code."""
-    folders = [Path(__file__).parents[2], Path(formulas.__file__).parent]
+    folders = [Path(__file__).parents[2], Path(nn.__file__).parent]
     sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
     return f"{__version__} {llvm.llvm_version_info} {hashlib.sha256(sources).hexdigest()}"
 

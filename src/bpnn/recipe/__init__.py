@@ -1,5 +1,0 @@
-"""The steps that `fitting` and `blend` share, from the user's `Settings` to trained networks."""
-
-from bpnn.recipe.settings import Settings
-
-__all__ = ["Settings"]

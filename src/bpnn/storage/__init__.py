@@ -1,0 +1,1 @@
+"""Model files: their format, and opening them."""

@@ -1,0 +1,68 @@
+"""`bpnn.load`: from a model file to the kind of model that wrote it."""
+
+from importlib import import_module
+from itertools import chain
+from typing import Any
+
+from bpnn.errors import ModelFileError
+from bpnn.nn.layers import TRAINING_COPIES
+from bpnn.storage.model_file import (
+    StoredModel,
+    check_room_to_open,
+    newer_writer,
+    read_model,
+    reporting_damage,
+)
+from bpnn.support.field_types import check_fields
+from bpnn.support.files import PathLike
+from bpnn.support.version import __version__
+
+# A file only picks from this table, so it cannot name code to run. Each class has `_restore`.
+_CLASSES = {
+    "network": ("bpnn", "Network"),
+    "classifier": ("bpnn", "Classifier"),
+    "regressor": ("bpnn", "Regressor"),
+    "mlp_classifier": ("bpnn", "MLPClassifier"),
+    "mlp_regressor": ("bpnn", "MLPRegressor"),
+    "table_model": ("bpnn.tabular.model", "TableModel"),
+}
+_TABLE_KINDS = ("table_model", "classifier", "regressor")  # each holds a TableModel's description
+
+
+def load(path: PathLike) -> Any:
+    """Return the model that `model.save(path)` or `bpnn train` wrote. No code in the file is run."""
+    return _restored(path, read_model(path))
+
+
+def load_bare(path: PathLike) -> Any:
+    """As `load`, but of a Classifier or Regressor return only its TableModel, which needs no scikit-learn."""
+    stored = read_model(path)
+    return _restored(path, stored._replace(kind="table_model") if stored.kind in _TABLE_KINDS else stored)
+
+
+def _restored(path: PathLike, stored: StoredModel) -> Any:
+    kind, description, arrays = stored
+    if kind not in _CLASSES:
+        raise ModelFileError(f"{path} holds a kind of model, {kind!r}, from a newer bpnn. Upgrade bpnn.")
+    if kind == "network":  # it is made ready to train
+        check_room_to_open(path, TRAINING_COPIES)
+    module, name = _CLASSES[kind]
+    model_class = getattr(import_module(module), name)
+    try:
+        with reporting_damage(path):
+            model = model_class._restore(description, arrays)
+            if kind in _TABLE_KINDS:
+                _check_parts(getattr(model, "model_", model))
+    except ModelFileError as error:
+        if writer := newer_writer(path):  # its checksums were sound
+            raise ModelFileError(
+                f"{path} holds something from bpnn {writer} that bpnn {__version__} does not know. "
+                "Upgrade bpnn."
+            ) from error
+        raise
+    return model
+
+
+def _check_parts(model: Any) -> None:
+    for part in chain(model.columns, *model.encodings, model.targets, [model.source]):
+        check_fields(part)

@@ -1,0 +1,178 @@
+"""A fitted model of a table: preprocessing, member networks, their blend, and units or labels."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bpnn.engines.perceptron import Perceptron
+from bpnn.errors import SettingError
+from bpnn.storage.model_file import Description, restore_perceptron, store_perceptron, write_model
+from bpnn.support.arrays import Array
+from bpnn.support.files import PathLike
+from bpnn.tabular.preprocessing.columns import Column, as_matrix, with_columns
+from bpnn.tabular.preprocessing.features import (
+    Feature,
+    encode,
+    restore_feature,
+    row_blocks,
+    store_feature,
+    width_of,
+)
+from bpnn.tabular.targets import ClassificationTarget, RegressionTarget, Target, restore_target, store_target
+
+KIND = "table_model"
+
+
+class Member(NamedTuple):
+    """A network whose output units are those of its targets, in order."""
+
+    network: Perceptron
+    encoding: int  # index in the model's encodings
+    targets: Sequence[int]  # indices in the model's targets
+    blend: Sequence[float]  # its weight in each of those targets
+
+
+@dataclass(frozen=True)
+class Source:
+    """How the training file was laid out, so that later files can be read alike."""
+
+    columns: Sequence[str]  # all of them, used or not
+    has_header: bool = True
+    formats: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, repr=False)
+class TableModel:
+    """What `bpnn train` saves. It takes a DataFrame of raw columns, and answers in the original units."""
+
+    columns: Sequence[Column]
+    encodings: Sequence[Sequence[Feature]]  # ways to turn the columns into a network's inputs
+    members: Sequence[Member]
+    targets: Sequence[Target]
+    source: Source
+    record: Description = field(default_factory=dict)  # how it was made; predictions never depend on it
+
+    def __post_init__(self) -> None:
+        for feature in (feature for encoding in self.encodings for feature in encoding):
+            _check_index("column", feature.column, self.columns)
+        for member in self.members:
+            self._check_member(member)
+        served = {index for member in self.members for index in member.targets}
+        if not self.targets or len(served) < len(self.targets):
+            raise ValueError("a target has no network")
+        if not {part.name for part in (*self.columns, *self.targets)} <= set(self.source.columns):
+            raise ValueError("it uses a column that its table did not have")
+
+    def _check_member(self, member: Member) -> None:
+        _check_index("encoding", member.encoding, self.encodings)
+        for index in member.targets:
+            _check_index("target", index, self.targets)
+        sizes = member.network.architecture.sizes
+        ends = width_of(self.encodings[member.encoding]), sum(self.targets[t].width for t in member.targets)
+        if (sizes[0], sizes[-1]) != ends:
+            raise ValueError(f"a network of sizes {sizes} cannot take {ends[0]} inputs to {ends[1]} outputs")
+        if len(member.blend) != len(member.targets) or not all(map(math.isfinite, member.blend)):
+            raise ValueError("a network needs one finite blend weight a target")
+
+    @property
+    def task(self) -> str:
+        """Either "regression" or "classification", or "mixed" for targets of both kinds."""
+        tasks = {target.task for target in self.targets}
+        return tasks.pop() if len(tasks) == 1 else "mixed"
+
+    def estimates(self, frame: pd.DataFrame) -> list[Array]:
+        """Return for each target its values, (rows,), or its class probabilities, (rows, classes)."""
+        frame = with_columns(frame, (column.name for column in self.columns))
+        totals = [np.zeros((len(frame), target.width)) for target in self.targets]
+        widest = max(max(member.network.architecture.sizes) for member in self.members)
+        for rows in row_blocks(len(frame), widest):
+            matrix = as_matrix(self.columns, frame.iloc[rows])
+            inputs = [encode(features, matrix, float) for features in self.encodings]
+            for network, encoding, targets, blend in self.members:
+                outputs = network.forward(inputs[encoding].astype(network.parameters.dtype, copy=False))
+                for index, weight in zip(targets, blend, strict=True):
+                    own, outputs = np.hsplit(outputs, [self.targets[index].width])
+                    totals[index][rows] += weight * own.astype(float)
+        return [target.decode(total) for target, total in zip(self.targets, totals, strict=True)]
+
+    def predict(self, frame: pd.DataFrame) -> Array:
+        """Return values or labels: (rows,) for one target, else (rows, targets)."""
+        answers = [
+            np.array(target.labels)[estimate.argmax(axis=1)]
+            if isinstance(target, ClassificationTarget)
+            else estimate
+            for target, estimate in zip(self.targets, self.estimates(frame), strict=True)
+        ]
+        return answers[0] if len(answers) == 1 else pd.DataFrame(dict(enumerate(answers))).to_numpy()
+
+    def predict_proba(self, frame: pd.DataFrame) -> Array | list[Array]:
+        """Return probabilities in the order of the target's `labels`; for several targets, a list."""
+        if self.task != "classification":
+            raise SettingError("Only a model of classes has probabilities. Call predict.")
+        estimates = self.estimates(frame)
+        return estimates[0] if len(estimates) == 1 else estimates
+
+    def margins(self, coverage: float) -> dict[str, float]:
+        """Return for each quantity the half-width of an interval that holds this share of new values."""
+        if self.task == "classification":
+            raise SettingError("Only a model of quantities has intervals. Classes have probabilities.")
+        return {t.name: t.margin(coverage) for t in self.targets if isinstance(t, RegressionTarget)}
+
+    def predict_interval(self, frame: pd.DataFrame, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Return lower and upper bounds, each shaped as `predict`'s answer."""
+        if self.task == "mixed":
+            raise SettingError("This model also predicts classes. Call `margins` for its quantities.")
+        margins, predicted = np.array([*self.margins(coverage).values()]), self.predict(frame)
+        return predicted - margins, predicted + margins
+
+    def save(self, path: PathLike) -> None:
+        write_model(path, KIND, *self._store())
+
+    def _store(self) -> tuple[Description, dict[str, Array]]:
+        members = []
+        arrays: dict[str, Array] = {}
+        for index, (network, encoding, targets, blend) in enumerate(self.members):
+            shape, own = store_perceptron(network, f"members.{index}.")
+            members.append({"network": shape, "encoding": encoding, "targets": targets, "blend": blend})
+            arrays |= own
+        description = {
+            "columns": [asdict(column) for column in self.columns],
+            "encodings": [[store_feature(feature) for feature in features] for features in self.encodings],
+            "members": members,
+            "targets": [store_target(target) for target in self.targets],
+            "source": asdict(self.source),
+            "record": self.record,
+        }
+        return description, arrays
+
+    @classmethod
+    def _restore(cls, description: Description, arrays: Mapping[str, Array]) -> "TableModel":
+        members = [
+            Member(
+                restore_perceptron(stored["network"], arrays, f"members.{index}."),
+                *(stored[key] for key in ("encoding", "targets", "blend")),
+            )
+            for index, stored in enumerate(description["members"])
+        ]
+        source = description["source"]
+        return cls(
+            [Column(**stored) for stored in description["columns"]],
+            [[restore_feature(stored) for stored in features] for features in description["encodings"]],
+            members,
+            [restore_target(stored) for stored in description["targets"]],
+            Source(list(source["columns"]), bool(source["has_header"]), dict(source["formats"])),
+            dict(description["record"]),
+        )
+
+    def __repr__(self) -> str:
+        names = ", ".join(repr(target.name) for target in self.targets)
+        return f"<TableModel: {self.task} of {names} from {len(self.columns)} columns>"
+
+
+def _check_index(what: str, index: object, among: Sequence[object]) -> None:
+    if type(index) is not int or not 0 <= index < len(among):
+        raise ValueError(f"it refers to {what} {index!r} of {len(among)}")

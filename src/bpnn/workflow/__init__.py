@@ -1,0 +1,1 @@
+"""The whole jobs that the commands do, as functions: `train`, `evaluate`, `search` and `predict`."""
