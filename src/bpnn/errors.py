@@ -34,6 +34,10 @@ class ClusterError(BpnnError):
     """A Dask cluster cannot be reached, or cannot do the work."""
 
 
+class DataWarning(UserWarning):
+    """Something in a table was skipped, retyped or is new to the model."""
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """Return " Did you mean 'x'?" for the nearest of the known words, or "" if none is near."""
     import difflib
