@@ -6,16 +6,69 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from bpnn.tables.blocks import read_blocks
     from bpnn.tables.cells import Kind
-    from bpnn.tables.reading import read, read_table
-    from bpnn.tables.table import Table
-    from bpnn.tables.writing import write_with
+    from bpnn.tables.labels import label_key
+    from bpnn.tables.reading import parse_frame, read, read_table
+    from bpnn.tables.sampling import RowSample
+    from bpnn.tables.sizes import memory_needed, size_of
+    from bpnn.tables.spelling import LABEL_GAPS
+    from bpnn.tables.table import Table, file_in_words, match_names
+    from bpnn.tables.wording import RowRanges, rows_in_words
+    from bpnn.tables.writing import (
+        XLSX_CHARACTERS,
+        XLSX_COLUMNS,
+        check_length,
+        check_output,
+        write_text,
+        write_with,
+    )
 
-__all__ = ["Kind", "Table", "read", "read_blocks", "read_table", "write_with"]
-_HOMES = dict(zip(__all__, ["cells", "table", "reading", "blocks", "reading", "writing"], strict=True))
+__all__ = [
+    "LABEL_GAPS",
+    "XLSX_CHARACTERS",
+    "XLSX_COLUMNS",
+    "Kind",
+    "RowRanges",
+    "RowSample",
+    "Table",
+    "check_length",
+    "check_output",
+    "file_in_words",
+    "label_key",
+    "match_names",
+    "memory_needed",
+    "parse_frame",
+    "read",
+    "read_blocks",
+    "read_table",
+    "rows_in_words",
+    "size_of",
+    "write_text",
+    "write_with",
+]
+_HOMES = {
+    "blocks": ["read_blocks"],
+    "cells": ["Kind"],
+    "labels": ["label_key"],
+    "reading": ["parse_frame", "read", "read_table"],
+    "sampling": ["RowSample"],
+    "sizes": ["memory_needed", "size_of"],
+    "spelling": ["LABEL_GAPS"],
+    "table": ["Table", "file_in_words", "match_names"],
+    "wording": ["RowRanges", "rows_in_words"],
+    "writing": [
+        "XLSX_CHARACTERS",
+        "XLSX_COLUMNS",
+        "check_length",
+        "check_output",
+        "write_text",
+        "write_with",
+    ],
+}
 
 
 def __getattr__(name: str) -> object:
-    """Import on first use, so that the process of `apart` starts without pandas."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    """Import on first use, so that an isolated parser's process starts without pandas."""
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

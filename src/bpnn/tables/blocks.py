@@ -25,6 +25,7 @@ def read_blocks(
     kinds: Mapping[str, Kind] | None = None,
     formats: Mapping[str, str] | None = None,
     labels: Mapping[str, Collection[str]] | None = None,
+    zones: Mapping[str, str] | None = None,
     header: bool | None = None,
     decimal: str | None = None,
     date_order: str | None = None,
@@ -32,11 +33,11 @@ def read_blocks(
     """Read a file or a folder as `read` does, in blocks of one row or more, and in bounded memory.
 
     Every block has the same names and kinds, and its frame is indexed by the rows' numbers in the whole
-    table, from 0. Only the last has `notes`, which like its `formats` stand for all. A column may turn out
-    to be too mixed in any block, so call `Table.check` on each.
+    table, from 0. Only the last has `notes`, which like its `formats` and `zones` stand for all. A column may
+    turn out to be too mixed in any block, so call `Table.check` on each.
     """
     path = Path(path)
-    options = Options(sheet, encoding, kinds, formats, labels, header, decimal, date_order)
+    options = Options(sheet, encoding, kinds, formats, labels, header, decimal, date_order, zones)
     notes: list[str] = []
     converter, held = Converter(path, options), None
     with closing(read_parts(path, options, notes, BLOCK_BYTES)) as parts:

@@ -1,6 +1,6 @@
 """What every file format is brought to: a grid of cells in Arrow columns."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, zip_longest
@@ -46,7 +46,8 @@ class Grid:
     outputs: list[str] = field(default_factory=list)  # the columns of the one that is named as a target
     separator: str | None = None  # for delimited text
     row_numbers: Indices | None = None  # if they are not 1, 2, 3, ...
-    stored: Sequence[Sequence[object]] | None = None  # a sheet's rows, with numbers and dates as such
+    # The columns of a sheet or of objects, with numbers and dates as such.
+    stored: Mapping[int, Sequence[object]] = field(default_factory=dict)
     short_rows: dict[int, int] = field(default_factory=dict)  # number: length; filled in by `columns`
     sheet: str | None = None
     notes: list[str] = field(default_factory=list)
@@ -62,7 +63,7 @@ def from_rows(path: Path, rows: Iterable[Sequence[str]]) -> list[Cells]:
         height, width = height + len(batch), max(width, *map(len, batch))
         limits.check_shape(path, height, width)  # one long row would make them all long
         columns = [pa.array(column, TEXT) for column in zip_longest(*batch)] or [pa.nulls(len(batch), TEXT)]
-        batches.append(pa.table({str(j): _empty_as_null(column) for j, column in enumerate(columns)}))
+        batches.append(pa.table({str(j): empty_as_null(column) for j, column in enumerate(columns)}))
     return pa.concat_tables(batches, promote_options="default").columns if batches else []
 
 
@@ -82,10 +83,10 @@ def is_number(cells: Cells) -> bool:
 
 def trimmed(cells: Cells) -> Cells:
     """Return the cells as text without padding; what is left empty becomes null."""
-    return _empty_as_null(pc.utf8_trim(cells.cast(TEXT), " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"))
+    return empty_as_null(pc.utf8_trim(cells.cast(TEXT), " \t\r\n\0\x1a\xa0\u200b\u202f\u3000\ufeff"))
 
 
-def _empty_as_null(cells: Cells) -> Cells:
+def empty_as_null(cells: Cells) -> Cells:
     return without(cells, pc.equal(pc.binary_length(cells), 0))
 
 

@@ -24,7 +24,7 @@ from bpnn.tables.cells import (
     trimmed,
     without,
 )
-from bpnn.tables.dates import dates_from_numbers, parse_dates
+from bpnn.tables.dates import Dates, converted, dates_from_numbers, local_times, parse_dates, zone_name
 from bpnn.tables.labels import Spellings
 from bpnn.tables.layout import Layout
 from bpnn.tables.numbers import (
@@ -52,6 +52,7 @@ class Column:
     separator: str | None
     kind: Kind | None = None  # None: guess
     known: Collection[str] = ()  # spellings of labels that win over the file's
+    zone: str = ""  # the clock for times that have a zone or an offset; by default, their own
     decimal: str = ""  # for cells that could be read two ways
     order: str = ""  # likewise
     unit: str | None = None
@@ -86,11 +87,12 @@ class Column:
 
     def read(self, cells: Cells, layout: Layout) -> Cells:
         """Return the values. After a `problem` they are the text or, if the kind was settled, gaps."""
+        own_zone, cells = getattr(cells.type, "tz", None) or "", local_times(cells, self.zone)
         self.cells, self.layout, self.values = cells, layout, None
         self.stored = layout.stored(self.index) if is_text(cells) else ()
         if self.problem is None:
             self.remarks.n_cells += len(cells)
-            self._convert()
+            self._convert(own_zone)
         if self.problem is not None:
             self.kind, self.format = self.kind if self.is_settled else "text", ""
             gaps = pa.chunked_array([pa.nulls(len(cells), STAMP if self.kind == "date" else pa.float64())])
@@ -108,7 +110,7 @@ class Column:
                 said.first_stray, self._too_many(self.kind, said.n_strays, said.n_good)
             )
 
-    def _convert(self) -> None:
+    def _convert(self, own_zone: str) -> None:
         cells, is_bare = self.cells, not needs_unit(self.unit)
         if self.kind == "text":
             self._as_labels()
@@ -119,6 +121,7 @@ class Column:
         elif self.kind != "number" and (stamps := cast_or_none(cells, STAMP)) is not None:
             self.kind, self.values = "date", stamps
             self.remarks.n_good += count(stamps)
+            self._add_zones({own_zone} if count(stamps) or own_zone else set())
         elif self.kind is None and _looks_like_labels(cells):
             self._as_labels()
         else:
@@ -167,9 +170,23 @@ class Column:
                 self.order = dates.order
                 first = {"d": "day", "m": "month", "y": "year"}[dates.order[0]]
                 self.remarks.say(f"dates were read with the {first} first")
-            if _matches(sample(texts), r":.*[-+]"):
-                self.remarks.say("times were read as local times, without their offsets from UTC")
+            self._apply_offsets(dates)
         return None
+
+    def _apply_offsets(self, dates: Dates) -> None:
+        if dates.offsets is None:
+            return self._add_zones({""} if count(dates.values) else set())
+        zones = set(map(zone_name, pc.unique(dates.offsets.filter(pc.is_valid(dates.values))).to_pylist()))
+        if self.zone:
+            self.values = converted(dates, self.zone)
+        elif zones - {"", "UTC"}:
+            self.remarks.say("times were read as local times, without their offsets from UTC")
+        return self._add_zones(zones)
+
+    def _add_zones(self, zones: set[str]) -> None:
+        if self.zone and zones - {"", self.zone}:
+            self.remarks.say(f"times with a zone or an offset were converted to {self.zone}")
+        self.remarks.zones |= {zone and (self.zone or zone) for zone in zones}
 
     def _try_numbers(self, texts: Cells, numbers: Numbers) -> None:
         has_letters = any(map(str.isalpha, numbers.unit))

@@ -11,13 +11,13 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from bpnn.support.wording import listed
 from bpnn.tables.cells import Cells, is_text
 from bpnn.tables.columns import Column, spelling_shown
-from bpnn.tables.layout import Layout
+from bpnn.tables.layout import Layout, Origin
 from bpnn.tables.parts import Options, Part
-from bpnn.tables.table import ColumnFinder, Table
+from bpnn.tables.table import ColumnFinder, Table, match_names
 from bpnn.tables.totals import Sums, unlabelled_summary
-from bpnn.tables.wording import listed
 
 T = TypeVar("T")
 
@@ -27,9 +27,12 @@ def new_columns(layout: Layout, cells: Sequence[Cells], options: Options) -> lis
     names, grid = layout.names, layout.grid
     kind_of = {k: grid.kinds[j] for k, j in enumerate(layout.positions) if j in grid.kinds}
     kind_of |= _by_index(options.kinds, names)
-    format_of, known = _by_index(options.formats, names), _by_index(options.labels, names)
+    format_of, known, zone_of = (
+        _by_name(own, names) for own in (options.formats, options.labels, options.zones)
+    )
     columns = [
-        Column(name, k, grid.separator, kind_of.get(k), known.get(k, ())) for k, name in enumerate(names)
+        Column(name, k, grid.separator, kind_of.get(k), known.get(name, ()), zone_of.get(name, ""))
+        for k, name in enumerate(names)
     ]
     # What one column proves holds for those that prove nothing. Stored numbers say nothing about text.
     shown = {
@@ -41,7 +44,7 @@ def new_columns(layout: Layout, cells: Sequence[Cells], options: Options) -> lis
         column.expect(
             options.decimal or _agreed(shown & {".", ","}),
             options.date_order or _agreed(shown & {"dmy", "mdy"}),
-            format_of.get(column.index, ""),
+            format_of.get(column.name, ""),
         )
     return columns
 
@@ -52,23 +55,24 @@ class Converter:
     def __init__(self, path: Path, options: Options, columns: Sequence[Column] = ()) -> None:
         self.path, self.options, self.columns = path, options, columns
         self._n_rows = 0
-        self._positions: Sequence[int] = ()
+        self._first: Origin | None = None
 
     def convert(self, part: Part) -> Table:
         """Return the part as a Table without notes."""
         layout, cells, outline = part
         self.columns = columns = self.columns or new_columns(layout, cells, self.options)
-        self._positions = self._positions or layout.positions
+        self._first = self._first or layout.origins[0]
         if hasty := [k for k, column in enumerate(columns) if column.needs_text(cells[k])]:
             cells, originals = list(cells), layout.original()
             for k in hasty:
                 cells[k] = originals[k]
                 outline.plain.discard(layout.positions[k])
-        with ThreadPoolExecutor(pa.cpu_count() if len(layout.kept) > 20_000 else 1) as pool:
-            values = list(pool.map(lambda column, own: column.read(own, layout), columns, cells))
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            each = pool.map if len(layout.kept) > 20_000 else map
+            values = list(each(lambda column, own: column.read(own, layout), columns, cells))
             if layout.grid.names is None and layout.grid.is_last and _ends_in_summary(part, values):
                 layout = replace(layout, kept=layout.kept[:-1])
-            arrays = list(pool.map(lambda own: _to_pandas(own[: len(layout.kept)]), values))
+            arrays = list(each(lambda own: _to_pandas(own[: len(layout.kept)]), values))
         if layout.grid.names is None and not layout.grid.is_last:
             self._remember(part, arrays)
         rows = pd.RangeIndex(self._n_rows, self._n_rows + len(layout.kept))
@@ -81,16 +85,18 @@ class Converter:
             [],
             self._problems(),
             {column.name: column.format for column in columns if column.format},
+            {column.name: zone for column in columns if (zone := _agreed(column.remarks.zones))},
             layout,
         )
 
     def finish(self, last: Table, notes: Sequence[str]) -> Table:
         """Return the last Table with what is to be said of all. Each thing is said once, for all columns."""
+        assert self._first is not None
         subjects = defaultdict(list)
         for column in self.columns:
             column.finish()
             for note in column.remarks:
-                subjects[note].append(f"{self._positions[column.index] + 1} ({column.name!r})")
+                subjects[note].append(self._first.column(column.index, column.name))
         own = [f"Column{'s' * (len(named) > 1)} {listed(named)}: {note}." for note, named in subjects.items()]
         return replace(last, notes=[*notes, *own], problems=self._problems())
 
@@ -124,15 +130,20 @@ def _ends_in_summary(part: Part, values: Sequence[Cells]) -> bool:
 
 def _by_index(by_name: Mapping[str, T] | None, names: list[str]) -> dict[int, T]:
     finder, by_name = ColumnFinder(names), by_name or {}
-    positions_first = sorted(by_name, key=lambda name: not str(name).isdecimal())  # so that a name wins
-    return {k: by_name[name] for name in positions_first if (k := finder.find(name)) is not None}
+    # Positions come first, so that a name wins.
+    ordered = sorted(by_name, key=lambda name: (name in names, not str(name).isdecimal()))
+    return {k: by_name[name] for name in ordered if (k := finder.find(name)) is not None}
+
+
+def _by_name(given: Mapping[str, Any] | None, names: list[str]) -> dict[str, Any]:
+    return {own: given[name] for name, own in match_names(list(given), names).items()} if given else {}
 
 
 def _agreed(choices: set[str]) -> str:
-    return choices.pop() if len(choices) == 1 else ""
+    return min(choices) if len(choices) == 1 else ""
 
 
 def _to_pandas(values: Cells) -> Any:
     if is_text(values):
         return pd.array(values, dtype="str")
-    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks])
+    return np.concatenate([chunk.to_numpy(zero_copy_only=False) for chunk in values.chunks or [values]])

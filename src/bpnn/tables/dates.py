@@ -3,10 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bpnn.errors import DataError
 from bpnn.tables.cells import STAMP, TEXT, Cells, cast_or_none, mask, without
 from bpnn.tables.spelling import DATE, MONTHS
 
@@ -18,16 +20,17 @@ class Dates:
     values: Cells  # null where the cell is not a date
     order: str = ""  # "dmy" or "mdy", if any cell depends on it
     ambiguous: Cells = None  # true for the cells that could be read two ways
+    offsets: Cells = None  # minutes ahead of UTC, where a cell tells; None if none does
 
 
 def parse_dates(cells: Cells, usual: str) -> Dates:
-    """`usual` is the order that the rest of the file shows, or "". Times are local: a zone is ignored."""
+    """`usual` is the order that the rest of the file shows, or "". Times are as their clocks show."""
     if (stamps := cast_or_none(cells, STAMP)) is not None:
         return Dates(stamps)
     distinct = pc.unique(cells)  # a long table repeats its days
     dates, places = _parse(pa.chunked_array([distinct]), usual), pc.index_in(cells, distinct)
-    ambiguous = None if dates.ambiguous is None else dates.ambiguous.take(places)
-    return Dates(dates.values.take(places), dates.order, ambiguous)
+    ambiguous, offsets = (own and own.take(places) for own in (dates.ambiguous, dates.offsets))
+    return Dates(dates.values.take(places), dates.order, ambiguous, offsets)
 
 
 def _parse(cells: Cells, usual: str) -> Dates:
@@ -72,9 +75,43 @@ def _parse(cells: Cells, usual: str) -> Dates:
     second = np.asarray(without(text["second"], pc.equal(text["second"], "")).cast(pa.float64()).fill_null(0))
     micros = np.round((hour * 3600 + minute * 60 + second) * 1e6).astype("timedelta64[us]")
     stamps = np.where(hour <= 24, _first(fixed, readings[order]) + micros, np.datetime64("NaT", "us"))
-    return Dates(
-        pa.chunked_array([pa.array(stamps, STAMP, mask=np.isnat(stamps))]), order if proven else "", ambiguous
-    )
+    values = pa.chunked_array([pa.array(stamps, STAMP, mask=np.isnat(stamps))])
+    return Dates(values, order if proven else "", ambiguous, _offsets(text, ~np.isnat(stamps)))
+
+
+def _offsets(text: dict[str, Cells], is_date: NDArray[np.bool_]) -> Cells:
+    if not (
+        told := is_date & mask(pc.or_(pc.not_equal(text["utc"], ""), pc.not_equal(text["sign"], "")))
+    ).any():
+        return None
+    minutes = 60 * _whole(text["hours"]) + _whole(text["minutes"])
+    signed = np.where(mask(pc.equal(text["sign"], "-")), -minutes, minutes)
+    return pa.array(signed, mask=~told | (minutes >= 24 * 60))
+
+
+def zone_name(offset: int | None) -> str:
+    """Return "+08:00" for 480 minutes, "UTC" for 0, and "" for a time without an offset."""
+    if not offset:
+        return "" if offset is None else "UTC"
+    return "{}{:02}:{:02}".format("-" if offset < 0 else "+", *divmod(abs(offset), 60))
+
+
+def local_times(cells: Cells, zone: str = "") -> Cells:
+    """Drop the zone of timestamps that have one, after converting them to `zone` if that is given."""
+    if not getattr(cells.type, "tz", None):
+        return cells
+    zone = zone or cells.type.tz
+    try:  # Arrow knows no summer time after 2037
+        clock = pd.DatetimeIndex(cells.cast(STAMP).to_numpy(), tz="UTC").tz_convert(zone)
+    except (KeyError, ValueError, OSError):
+        raise DataError(f"{zone!r} is not a time zone. Use one like 'Europe/Paris' or '+08:00'.") from None
+    return pa.chunked_array([pa.array(clock.tz_localize(None), STAMP)])
+
+
+def converted(dates: Dates, zone: str) -> Cells:
+    """Return the times that have an offset on the clock of `zone`, and the others as they are."""
+    instants = pc.subtract(dates.values, pc.multiply(dates.offsets, 60).cast(pa.duration("s")))
+    return pc.coalesce(local_times(instants.cast(pa.timestamp(STAMP.unit, "UTC")), zone), dates.values)
 
 
 def dates_from_numbers(values: Cells) -> Cells | None:

@@ -6,8 +6,8 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from bpnn.errors import DataError
+from bpnn.support.wording import listed
 from bpnn.tables.contents import reporting_faults
-from bpnn.tables.wording import listed
 
 _SUFFIXES = {"", *[".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".parquet", ".parq", ".pq"]}
 _SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".mat", ".arff", ".part"}

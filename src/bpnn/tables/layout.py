@@ -3,13 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from bpnn.support.caching import cached_property
 from bpnn.tables.cells import TEXT, Cells, Grid, Indices, as_type, common_type, count, padded
 
 
@@ -18,8 +19,11 @@ class Origin(NamedTuple):
 
     row: int
     place: str  # the file, and its sheet, in words
-    positions: Sequence[int]  # of the table's columns there
+    positions: Sequence[int]  # of the table's columns there; none in a DataFrame
     name: str = ""  # within its folder, if the table is one
+
+    def column(self, k: int, name: str) -> str:
+        return f"{self.positions[k] + 1} ({name!r})" if self.positions else repr(name)
 
 
 @dataclass(frozen=True)
@@ -50,13 +54,13 @@ class Layout:
 
     def where(self, row: int, k: int) -> str:
         """Name the cell in the table's `row` and column `k`, both from 0."""
-        _, place, positions, _ = self.origin(row)
-        return f"{place}, row {self.row_numbers[row]}, column {positions[k] + 1} ({self.names[k]!r})"
+        origin = self.origin(row)
+        return f"{origin.place}, row {self.row_numbers[row]}, column {origin.column(k, self.names[k])}"
 
     def cut(self, columns: list[Cells]) -> list[Cells]:
         """Return the table's part of the grid's columns."""
-        columns = padded(columns, max(self.positions) + 1)
-        unbroken = self.kept[-1] == len(self.kept) - 1
+        columns = padded(columns, max(self.positions, default=0) + 1)
+        unbroken = not len(self.kept) or self.kept[-1] == len(self.kept) - 1
 
         def own(cells: Cells) -> Cells:
             return cells[: len(self.kept)] if unbroken else cells.take(self.kept)
@@ -75,10 +79,10 @@ class Layout:
 
     def stored(self, k: int) -> list[object]:
         """Return a workbook's cells in the table's column `k`, with numbers and dates as such."""
-        rows, j = self.grid.stored or (), self.positions[k]
-        if rows and j in self.constants:
+        stored, j = self.grid.stored, self.positions[k]
+        if stored and j in self.constants:
             return [self.constants[j]] * len(self.kept)
-        return [rows[self.start + i][j] for i in self.kept] if rows else []
+        return [stored[j][i] for i in (self.kept + self.start).tolist()] if j in stored else []
 
     def original(self) -> list[Cells]:
         """Return the cells as the file has them."""
@@ -111,7 +115,7 @@ def _plain_layout(
 ) -> Layout:
     kinds = {k: like.grid.kinds[j] for k, j in enumerate(like.positions) if j in like.grid.kinds}
     grid = replace(
-        like.grid, columns=lambda *_: cells(), head=[], kinds=kinds, row_numbers=numbers, stored=None
+        like.grid, columns=lambda *_: cells(), head=[], kinds=kinds, row_numbers=numbers, stored={}
     )
     kept, positions = np.arange(len(numbers)), list(range(len(like.names)))
     return Layout(grid, 0, kept, positions, like.names, like.titles, like.has_header, origins)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bpnn.errors import DataError
+from bpnn.support.wording import listed
 from bpnn.tables import limits
 from bpnn.tables.body import EMPTY, SKIPPED, Above, rows_to_skip, second_table
 from bpnn.tables.cells import Cells, Grid, Indices, NoRowsError, is_text, mask, padded, trimmed
@@ -18,7 +19,7 @@ from bpnn.tables.header import Top, column_names, find_top, tally, tidy
 from bpnn.tables.layout import Layout, Origin
 from bpnn.tables.spelling import PLAIN
 from bpnn.tables.table import file_in_words
-from bpnn.tables.wording import RowRanges, columns_in_words, listed, rows_in_words
+from bpnn.tables.wording import RowRanges, columns_in_words, rows_in_words
 
 _PLAIN = re.compile(rf"{PLAIN.pattern}|\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?")
 

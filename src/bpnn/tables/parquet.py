@@ -6,15 +6,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet
 
 from bpnn.errors import BpnnError, DataError
 from bpnn.tables import limits
-from bpnn.tables.cells import STAMP, TEXT, Cells, Grid, Kind, without
+from bpnn.tables.cells import Grid, Kind
+from bpnn.tables.frames import from_arrow
 
 _BUFFER_BYTES = 2**16  # for each column, in place of its whole row group
-_FIRST_SECOND, _LAST_SECOND = -62_135_596_800, 253_402_300_799
 
 
 def read_parquet(path: Path, data: memoryview) -> Grid:
@@ -85,34 +84,12 @@ def _grid(table: pa.Table, is_last: bool) -> Grid:
                 notes.append("Skipped the row index that pandas stored.")
                 continue
             name = "index"
-        if pa.types.is_duration(cells.type):
-            notes.append(f"Column {name!r} holds lengths of time, which were read as seconds.")
         try:
-            columns.append(_plain(cells))
+            columns.append(from_arrow(name, cells, notes))
         except pa.ArrowException:
             notes.append(f"Skipped column {name!r}: {cells.type} is not a number, text or a date.")
             continue
-        if columns[-1].type == STAMP and pc.any(far := _is_far(columns[-1])).as_py():
-            notes.append(f"Column {name!r}: dates outside the years 1 to 9999 were read as gaps.")
-            columns[-1] = without(columns[-1], far)
         if pa.types.is_dictionary(cells.type):
             kinds[len(names)] = "text"
         names.append(name)
     return Grid(lambda *_: columns, names=names, kinds=kinds, notes=notes, is_last=is_last)
-
-
-def _is_far(dates: Cells) -> Cells:
-    """Tell the dates that Python cannot hold, such as a database's "infinity"."""
-    seconds = pc.divide(dates.cast(pa.int64()), 10**6)
-    return pc.or_(pc.less(seconds, _FIRST_SECOND), pc.greater(seconds, _LAST_SECOND))
-
-
-def _plain(cells: Cells) -> Cells:
-    if pa.types.is_signed_integer(cells.type) or pa.types.is_floating(cells.type):
-        return cells.cast(pa.int64() if pa.types.is_integer(cells.type) else pa.float64())
-    if pa.types.is_duration(cells.type):
-        return pc.divide(cells, pa.scalar(1, pa.duration("s")))
-    if pa.types.is_timestamp(cells.type) or pa.types.is_date(cells.type):
-        zoned = getattr(cells.type, "tz", None)
-        return (pc.local_timestamp(cells) if zoned else cells).cast(STAMP, safe=False)
-    return cells.cast(TEXT)

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import NamedTuple, get_args
 
 from bpnn.errors import DataError, SettingError, check_choice
+from bpnn.support.wording import listed
 from bpnn.tables.cells import Cells, Kind, NoRowsError
 from bpnn.tables.folders import keys_of, table_files
 from bpnn.tables.layout import Layout, Origin
 from bpnn.tables.outline import Outline
 from bpnn.tables.sources import open_grids
 from bpnn.tables.table import match_names
-from bpnn.tables.wording import listed
 
 _MOST_NOTES = 50
 
@@ -29,6 +29,7 @@ class Options:
     header: bool | None = None
     decimal: str | None = None
     date_order: str | None = None
+    zones: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         for kind in (self.kinds or {}).values():

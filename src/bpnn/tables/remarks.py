@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 import pyarrow.compute as pc
 
+from bpnn.support.wording import listed
 from bpnn.tables.cells import Cells, count, mask, trimmed
 from bpnn.tables.layout import Layout
 from bpnn.tables.numbers import Numbers
-from bpnn.tables.wording import RowRanges, listed
+from bpnn.tables.wording import RowRanges
 
 _MOST_STRAYS, _MOST_WORDS = 100, 10_000
 
@@ -20,6 +21,7 @@ class Remarks:
     n_strays: int = 0  # the words among them
     first_stray: str = ""  # with its place
     as_dates: str = ""  # an example, if numbers were read as dates
+    zones: set[str] = field(default_factory=set)  # the clocks that the times are on; "" is an unknown one
     _strays: list[str] = field(default_factory=list)
     _stray_kind: str = ""
     _marks: dict[str, None] = field(default_factory=dict)

@@ -18,12 +18,11 @@ def read_sheet(path: Path, data: bytes, sheet: str | None) -> Grid:
     rows, name, notes, merged = parse_apart(load_sheet, path, data, sheet, damaged=_DAMAGED)
     if merged:
         notes.append(f"A merged cell in {columns_in_words(merged)} counts for each of its rows.")
+    stored = dict(enumerate(zip(*rows, strict=True)))
     return Grid(
-        lambda start, plain: [
-            _column(cells, j in plain) for j, cells in enumerate(zip(*rows[start:], strict=True))
-        ],
+        lambda start, plain: [_column(cells[start:], j in plain) for j, cells in stored.items()],
         [[as_text(cell) for cell in row] for row in rows[:HEAD_ROWS]],
-        stored=rows,
+        stored=stored,
         notes=notes,
         sheet=name,
     )

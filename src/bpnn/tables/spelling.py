@@ -47,7 +47,8 @@ DATE = (
     rf"^(?:{_WEEKDAY},? )?(?P<a>{_PART})(?:st|nd|rd|th)?(?P<mark>[-/.年 ]) ?(?P<b>{_PART})(?:st|nd|rd|th)?"
     rf"(?:[-/.月, ] ?(?P<c>[0-9]{{1,4}})日?|月)?(?:[, (]+{_WEEKDAY}\)?)?"
     r"(?:(?:t|,? +)(?P<hour>[0-9]{1,2}):(?P<minute>[0-5][0-9])(?::(?P<second>[0-5][0-9](?:\.[0-9]+)?))?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)?(?:[-+][0-9]{2}:?(?:[0-9]{2})?)?)?$"
+    r" ?(?P<half>[ap]m)? ?(?P<utc>z|utc|gmt)?"
+    r"(?:(?P<sign>[-+])(?P<hours>[0-9]{2}):?(?P<minutes>[0-9]{2})?)?)?$"
 )
 A_DATE = "<date>"
 _number, _date = re.compile(NUMBER), re.compile(DATE)

@@ -2,29 +2,31 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bpnn.errors import DataError, suggestion
-from bpnn.tables.cells import Kind
+from bpnn.support.caching import cached_property
+from bpnn.support.wording import listed
+from bpnn.tables.cells import Cells, Indices, Kind
+from bpnn.tables.dates import local_times
 from bpnn.tables.header import tidy
 from bpnn.tables.layout import Layout
-from bpnn.tables.wording import listed
 
 
 @dataclass(frozen=True)
 class Table:
     path: Path
-    frame: (
-        pd.DataFrame
-    )  # int64 or float64, str, datetime64; rows are indexed from 0, across the blocks of a table
+    frame: pd.DataFrame  # int64, float64, str or datetime64; indexed from 0, across the blocks of a table
     has_header: bool  # if not, the columns are named "1", "2", ..., or after a MAT-file's variables
     kinds: dict[str, Kind]
     notes: list[str]  # everything skipped or retyped, in words
     problems: dict[str, str]  # columns left as text, and why: see check
     formats: dict[str, str]  # how numbers and dates were spelled, for a later `read`
+    zones: dict[str, str]  # the clock of each column whose times all had one zone or offset; likewise
     layout: Layout = field(repr=False)
 
     def check(self, columns: Iterable[str] | None = None) -> None:
@@ -55,6 +57,24 @@ class Table:
     def where(self, row: int, column: str) -> str:
         """Name the cell in the row with this index in `frame`, as the user's spreadsheet numbers it."""
         return self.layout.where(row - self.frame.index[0], self.layout.names.index(column))
+
+    def numbered(self, mask: NDArray[np.bool_]) -> tuple[Indices, str]:
+        """Return these rows' numbers as in `where` and, for a block of a folder, their file's name."""
+        return self.layout.numbered(mask)
+
+    def originals(self) -> list[Cells]:
+        """Return each column's cells as the source has them, in Arrow arrays."""
+        return [local_times(cells) for cells in self.layout.original()]
+
+    @property
+    def variables(self) -> dict[str, list[str]]:
+        """A MAT-file's variables, with their columns."""
+        return self.layout.grid.variables
+
+    @property
+    def outputs(self) -> list[str]:
+        """The columns of the MAT-file's variable that is named like a target."""
+        return self.layout.grid.outputs
 
 
 class ColumnFinder:

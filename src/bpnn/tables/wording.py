@@ -1,16 +1,13 @@
 """Lists of rows and names, short enough for a message."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from itertools import groupby
 
 import numpy as np
 
+from bpnn.support.wording import left_out_in_words as left_out_in_words  # SHIM
+from bpnn.support.wording import listed as listed
 from bpnn.tables.cells import Indices
-
-
-def listed(items: Sequence[str], *, total: int | None = None, most: int = 10) -> str:
-    more = (total or len(items)) - min(len(items), most)
-    return ", ".join(items[:most]) + (f" and {more:,} more" if more else "")
 
 
 class RowRanges:
@@ -60,11 +57,3 @@ def columns_in_words(positions: Iterable[int]) -> str:
     """Return "column 3", or "columns 3, 5", for positions from 0."""
     numbers = [str(j + 1) for j in sorted(positions)]
     return f"column{'s' * (len(numbers) > 1)} {listed(numbers)}"
-
-
-def left_out_in_words(left_out: Mapping[str, str]) -> list[str]:
-    """Give each reason once, with its columns."""
-    by_reason: dict[str, list[str]] = {}
-    for name, why in left_out.items():
-        by_reason.setdefault(why, []).append(repr(name))
-    return [f"{listed(names, most=30)}: {why}" for why, names in by_reason.items()]

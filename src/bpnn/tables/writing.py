@@ -121,7 +121,7 @@ def _with_cells(block: tuple[Table, pd.DataFrame]) -> tuple[Table, list[Cells]]:
 def _lines(
     table: Table, new: list[Cells], separator: str, line_end: str, decimal_comma: bool
 ) -> Iterator[memoryview]:
-    own = table.layout.original()
+    own = table.originals()
     # Cells that were text in a sheet, or a folder's name, must not become formulas on the way.
     places = zip(own, table.layout.positions, strict=True)
     is_copy = table.layout.grid.separator is not None
@@ -236,13 +236,10 @@ def write_text(sheet: Any, row: int, column: int, text: str, style: Any) -> None
 
 def _sheet_cells(table: Table) -> list[list[object]]:
     """Return a workbook's cells as they were stored. From text, a number becomes one if nothing is lost."""
-    layout = table.layout
-    if layout.grid.stored is not None:
-        return [layout.stored(k) for k in range(len(layout.names))]
     columns = []
-    for name, cells in zip(layout.names, layout.original(), strict=True):
-        column = cells.to_pylist()
-        if is_text(cells) and table.kinds[name] == "number":
+    for k, (name, cells) in enumerate(zip(table.layout.names, table.originals(), strict=True)):
+        column = (stored := table.layout.stored(k)) or cells.to_pylist()
+        if not stored and is_text(cells) and table.kinds[name] == "number":
             pairs = zip(column, table.frame[name].tolist(), strict=True)
             column = [value if value == value and _NUMBER.fullmatch(text) else text for text, value in pairs]
         columns.append(column)

@@ -38,7 +38,7 @@ def write_parquet(path: Path, names: Sequence[str], blocks: Iterable[tuple[Table
 def _values(table: Table) -> list[Cells]:
     """Return stored cells and labels as they were, and other text as the numbers and dates that it spells."""
     columns = []
-    for name, cells in zip(table.layout.names, table.layout.original(), strict=True):
+    for name, cells in zip(table.layout.names, table.originals(), strict=True):
         kind = table.kinds[name]
         is_read = is_text(cells) and kind != "text" and name not in table.problems
         if is_read and not (kind == "number" and pc.any(pc.match_substring_regex(cells, _CODE)).as_py()):
