@@ -33,7 +33,7 @@ def test_every_setting_is_checked_and_named(iris, kind, value):
         ({"beta_1": 1.0}, "beta_1"),
         ({"learning_rate_init": 0}, "learning_rate_init"),
         ({"max_iter": 2.0}, "max_iter"),
-        ({"dropout": 0.1, "solver": "lbfgs"}, "dropout needs solver sgd or adam"),
+        ({"dropout": 0.1, "solver": "lbfgs"}, "lbfgs solver does not use dropout"),
         ({"callback": print, "restarts": 2}, "one or the other"),
         ({"class_weight": {"0": 2}}, "class_weight names '0'"),
         ({"early_stopping": True, "validation_fraction": 0.0}, "validation set is too small"),

@@ -26,6 +26,7 @@ from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, Inputs, is_dask
 from bpnn.support.files import PathLike
 from bpnn.training.checkpoints import check_resume
+from bpnn.training.validation import check_n_jobs
 
 BLOCK_OUTPUTS = 1 << 18  # activations held at a time on the way to labels
 
@@ -175,7 +176,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             raise
         self.__dict__.pop("_cut_short", None)
         try:
-            call.run(self.restarts if cold and not partial else 1)
+            call.run(int(self.restarts) if cold and not partial else 1)
         except DivergenceError:
             if cold:  # its random starting weights must not pass for a model
                 del self.coefs_, self.intercepts_, self._link
@@ -247,7 +248,7 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         sizes = (self.n_features_in_, *hidden_sizes(self.hidden_layer_sizes), self.n_outputs_)
         (architecture := describe(self, sizes)).check_room_to_train(dtype)
         start = draw_parameters(sizes, self.activation, rng, drawn_as).astype(dtype, copy=False)
-        self._link = Link.owning(self, Perceptron(architecture, start, n_jobs=self.n_jobs))
+        self._link = Link.owning(self, Perceptron(architecture, start, n_jobs=check_n_jobs(self.n_jobs)))
         self.n_layers_ = len(sizes)
 
     def _resume(self) -> Link:

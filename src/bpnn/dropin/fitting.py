@@ -180,7 +180,7 @@ class Call:
             memory = Memory(best=Best(parameters=None if self.held is None else start.copy()))
             return Fit(*self._prepare(Perceptron(architecture, start, n_jobs=1), memory, own_rng))
 
-        at_once = make_engine(self.model.device, self.model.n_jobs).fits_at_once
+        at_once = make_engine(self.model.device, self.link.perceptron.n_jobs).fits_at_once
         _, solver, record.monitor = best_of_starts(prepare, count, at_once, into=parameters)
         self.memory.best, self.memory.first_rate = record.monitor.best, self.model.learning_rate_init
         self.memory.descent = solver if isinstance(solver, GradientDescent) else None

@@ -9,14 +9,12 @@ from numpy.random import RandomState
 
 from bpnn.dropin.weights import ACTIVATION_NAMES
 from bpnn.engines import DEVICES
-from bpnn.engines.threads import check_n_jobs
 from bpnn.errors import SettingError, choice_suggestion
-from bpnn.solvers import FULL_BATCH_SOLVERS, SOLVERS
+from bpnn.solvers import SOLVERS
 from bpnn.solvers.descent import PRECISIONS
+from bpnn.training.validation import REAL, check_n_jobs, check_solver, is_number, is_whole
 
-# Concrete types: a test against the abstract ones in `numbers` takes several times as long.
 WHOLE = (int, np.integer)
-REAL = (float, int, np.floating, np.integer)
 
 
 class Allowed(NamedTuple):
@@ -30,6 +28,7 @@ def one_of(*words: str) -> Allowed:
 
 
 def _is_count(value: Any) -> bool:
+    """scikit-learn's own parameters keep its rule, which refuses 10.0 and takes True."""
     return isinstance(value, WHOLE) and bool(value >= 1)
 
 
@@ -80,9 +79,9 @@ SHARED = {
     ),
     "max_fun": COUNT,
     "dropout": BELOW_ONE,
-    "max_time": Allowed("None or seconds above 0", lambda v: v is None or (isinstance(v, REAL) and v > 0)),
+    "max_time": Allowed("None or seconds above 0", lambda v: v is None or (is_number(v) and v > 0)),
     "callback": Allowed("None or a function of the estimator", lambda v: v is None or callable(v)),
-    "restarts": COUNT,
+    "restarts": Allowed(COUNT.wording, lambda v: is_whole(v) and v >= 1),
     "device": one_of(*DEVICES),
     "precision": Allowed(
         'None or "bf16"', lambda v: v is None or (isinstance(v, str) and v in PRECISIONS), PRECISIONS
@@ -108,15 +107,7 @@ def check_settings(model: Any, table: dict[str, Allowed]) -> None:
                 f"Got {value!r} instead.{choice_suggestion(str(value), words)}"
             )
     check_n_jobs(model.n_jobs)
-    if model.dropout and model.solver in FULL_BATCH_SOLVERS:
-        raise SettingError(
-            f"dropout needs solver sgd or adam: {model.solver} compares costs between steps, "
-            "which random masks would upset. Set dropout=0 or change the solver."
-        )
-    if model.precision and model.solver in FULL_BATCH_SOLVERS:
-        raise SettingError(
-            f"precision needs solver sgd or adam: {model.solver} works in float64. Leave it out."
-        )
+    check_solver(model.solver, dropout=model.dropout, precision=model.precision)
     if model.callback is not None and model.restarts > 1:
         raise SettingError("callback follows one fit, and restarts run side by side. Use one or the other.")
 

@@ -15,6 +15,7 @@ from bpnn.dropin.weights import OUTPUT_NAMES, Link, describe
 from bpnn.storage.model_file import Description, restore_perceptron, store_perceptron, write_model
 from bpnn.support.arrays import Array
 from bpnn.support.files import PathLike
+from bpnn.training.validation import check_n_jobs
 
 Model = TypeVar("Model", bound=Any)
 
@@ -53,7 +54,7 @@ def save(model: Any, path: PathLike) -> None:
 def restore(cls: type[Model], description: Description, arrays: dict[str, Array]) -> Model:
     model = cls(**_restore_settings(description["settings"]))
     check_settings(model, model._allowed)
-    perceptron = restore_perceptron(description["network"], arrays, n_jobs=model.n_jobs)
+    perceptron = restore_perceptron(description["network"], arrays, n_jobs=check_n_jobs(model.n_jobs))
     sizes, activations, _ = perceptron.architecture
     model.n_features_in_, model.n_outputs_, model.n_layers_ = sizes[0], sizes[-1], len(sizes)
     model.out_activation_ = {ours: theirs for theirs, ours in OUTPUT_NAMES.items()}[activations[-1]]

@@ -14,6 +14,7 @@ from bpnn.engines.perceptron import Perceptron, copy_into
 from bpnn.errors import DataError, check_choice
 from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, Inputs
+from bpnn.training.validation import check_n_jobs
 
 # From scikit-learn's names to the engine's.
 ACTIVATION_NAMES = {"identity": "identity", "logistic": "sigmoid", "tanh": "tanh", "relu": "relu"}
@@ -73,7 +74,9 @@ class Link:
         sizes = [n_inputs, *(len(W) for W in model.coefs_[1:]), model.n_outputs_]
         architecture = describe(model, sizes)
         dtype = np.float32 if all(np.asarray(array).dtype == np.float32 for array in given) else np.float64
-        perceptron = Perceptron(architecture, np.zeros(architecture.n_parameters, dtype), n_jobs=model.n_jobs)
+        perceptron = Perceptron(
+            architecture, np.zeros(architecture.n_parameters, dtype), n_jobs=check_n_jobs(model.n_jobs)
+        )
         copy_into(perceptron.weights, model.coefs_, "coefs_")
         copy_into(perceptron.biases, model.intercepts_, "intercepts_")
         return cls(model, perceptron, given)

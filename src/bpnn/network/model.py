@@ -14,7 +14,6 @@ from bpnn.distributed.lazy import lazy_on_dask
 from bpnn.engines import DEVICES, ENGINES, make_engine
 from bpnn.engines.interface import AnyRows, Rows
 from bpnn.engines.perceptron import Perceptron, copy_into
-from bpnn.engines.threads import check_n_jobs
 from bpnn.errors import DataError, SettingError, check_choice
 from bpnn.network import settings
 from bpnn.network.differences import distance_from_differences
@@ -32,6 +31,7 @@ from bpnn.support.files import PathLike
 from bpnn.training.checkpoints import Identity, Journals, check_resume, checkpointing, other_job
 from bpnn.training.loop import check_not_diverged, train
 from bpnn.training.restarts import restarts as best_of_starts
+from bpnn.training.validation import check_count, check_n_jobs, check_number, check_seed
 
 
 class Network:
@@ -69,10 +69,10 @@ class Network:
     ) -> None:
         output, self._loss = settings.output_and_loss(output, loss)
         architecture = settings.architecture(sizes, hidden, output)
-        self.l2, self._seed = l2, settings.seed(seed)
+        self.l2, self._seed = l2, check_seed("seed", seed)
         self._rng = RandomState(self._seed)
         dtype = settings.float_type(dtype)
-        check_n_jobs(n_jobs)
+        n_jobs = check_n_jobs(n_jobs)
         check_choice("engine", engine, ENGINES)
         check_choice("device", device, DEVICES)
         self._device = device
@@ -133,7 +133,7 @@ class Network:
 
     @l2.setter
     def l2(self, l2: float) -> None:
-        self._l2 = settings.number("l2", l2)
+        self._l2 = check_number("l2", l2)
 
     @property
     def weights(self) -> list[Array]:
@@ -205,7 +205,7 @@ class Network:
         rows = self._rows(x, y, ("x", "y"))
         if len(rows.Y) != 1:
             raise DataError(f"trace follows one sample, but x has {len(rows.Y)} rows. Pass X[0] and Y[0].")
-        rate = settings.number("learning_rate", learning_rate)
+        rate = check_number("learning_rate", learning_rate)
         return trace_step(self._perceptron, self._cost, rows, rate)
 
     def train(
@@ -255,17 +255,15 @@ class Network:
         checkpoint, resume: keep the state of training in this folder; go on from any that is there.
         """
         new_solver = settings.solver_maker(
-            solver, learning_rate, batch_size, shuffle, momentum, nesterov, precision
+            solver, learning_rate, batch_size, shuffle, momentum, nesterov, precision, self._l2
         )
         limits = settings.limits(solver, epochs, goal, max_time, patience, X_val is not None)
         check_choice("device", device := self._device if device is None else device, DEVICES)
-        n_starts = settings.count("restarts", restarts)
+        n_starts = check_count("restarts", restarts)
         if precision and self.dtype != np.float32:
             raise SettingError(
                 'precision="bf16" keeps float32 weights. Make the network with dtype="float32".'
             )
-        if solver == "br" and self._l2:
-            raise SettingError("The br solver learns its own penalty and does not use l2. Set l2 to 0.")
         if callback is not None and not callable(callback):
             raise SettingError(f"callback must be a function of the history; got {callback!r}.")
         if (X_val is None) != (Y_val is None):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,42 +12,16 @@ from bpnn.errors import SettingError, check_choice
 from bpnn.nn import optimizers
 from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
 from bpnn.nn.layers import Architecture
-from bpnn.solvers import SOLVERS, Solver, full_batch_solver
-from bpnn.solvers.descent import PRECISIONS, GradientDescent
+from bpnn.solvers import Solver, full_batch_solver
+from bpnn.solvers.descent import GradientDescent
 from bpnn.solvers.monitor import Limits
+from bpnn.training.validation import check_count, check_number, check_solver, check_time_limit, is_number
 
 LOSSES = ("squared", "cross_entropy")
 PROBABILITIES = ("sigmoid", "softmax")
 RATES = {"sgd": 0.1, "adam": 0.01}
 # MATLAB's 6 is too few for noisy steps, and would stop br before it has raised its penalty.
 PATIENCE = {"sgd": 20, "adam": 20, "br": math.inf}
-
-
-def number(name: str, value: Any, *, positive: bool = False, below: float = math.inf) -> float:
-    real = isinstance(value, Real) and not isinstance(value, bool)
-    if not real or not 0 <= value < below or (positive and value == 0):
-        rule = "above 0" if positive else "of at least 0"
-        limit = "" if below == math.inf else f" and below {below:g}"
-        raise SettingError(f"{name} must be a finite number {rule}{limit}; got {value!r}.")
-    return float(value)
-
-
-def count(name: str, value: Any) -> int:
-    if not _is_whole(value) or value < 1:
-        raise SettingError(f"{name} must be a whole number of at least 1; got {value!r}.")
-    return int(value)
-
-
-def seed(value: Any) -> int | None:
-    if value is not None and not (_is_whole(value) and 0 <= value < 2**32):
-        raise SettingError(f"seed must be None or a whole number from 0 to 2**32 - 1; got {value!r}.")
-    return None if value is None else int(value)
-
-
-def _is_whole(value: Any) -> bool:
-    """Floats such as 1e4 count, since that is how people write long runs."""
-    whole = isinstance(value, Integral) or (isinstance(value, float) and value.is_integer())
-    return whole and not isinstance(value, bool)
 
 
 def float_type(dtype: Any) -> np.dtype[Any]:
@@ -80,7 +53,7 @@ def architecture(sizes: Any, hidden: Any, output: str) -> Architecture:
             f"sizes must list the units of every layer, inputs first and outputs last, such as [2, 4, 1]; "
             f"got {sizes!r}."
         )
-    sizes = tuple(count("Each layer's size", size) for size in sizes)
+    sizes = tuple(check_count("Each layer's size", size) for size in sizes)
     one_for_all = isinstance(hidden, str) or not np.iterable(hidden)
     names = [hidden] if one_for_all else list(hidden)
     for name in names:
@@ -107,34 +80,22 @@ def solver_maker(
     momentum: Any,
     nesterov: bool,
     precision: str | None,
+    l2: float,
 ) -> Callable[[RandomState], Solver]:
     """Check the settings, and return a function that makes a new solver for each start."""
-    check_choice("solver", solver, SOLVERS)
-    if precision is not None:
-        check_choice("precision", precision, PRECISIONS)
-    momentum = number("momentum", momentum, below=1)
-    for name, given, users in (
-        ("learning_rate", learning_rate is not None, RATES),
-        ("batch_size", batch_size is not None, RATES),
-        ("shuffle", shuffle, RATES),
-        ("precision", precision, RATES),
-        ("momentum", momentum, ["sgd"]),
-        ("nesterov", nesterov, ["sgd"]),
-    ):
-        if given and solver not in users:
-            raise SettingError(
-                f"The {solver} solver does not use {name}. Leave it out, or train with {' or '.join(users)}."
-            )
+    rate = None if learning_rate is None else check_number("learning_rate", learning_rate, positive=True)
+    size = None if batch_size is None else check_count("batch_size", batch_size)
+    momentum = check_number("momentum", momentum, below=1)
+    stochastic = {"learning_rate": rate, "batch_size": size, "shuffle": shuffle, "precision": precision}
+    check_solver(solver, l2, **stochastic, momentum=momentum, nesterov=nesterov)
     if solver not in RATES:
         return lambda _: full_batch_solver(solver, max_evaluations=2**31 - 1)  # `epochs` is the limit
     if nesterov and not momentum:
         raise SettingError("nesterov changes how momentum works, so it needs some: add momentum=0.9.")
     rule = optimizers.adam() if solver == "adam" else optimizers.sgd(momentum, nesterov)
-    rate = RATES[solver] if learning_rate is None else number("learning_rate", learning_rate, positive=True)
-    size = None if batch_size is None else count("batch_size", batch_size)
     return lambda rng: GradientDescent(
         rule,
-        rate,
+        rate or RATES[solver],
         size,
         RandomState(rng.randint(2**32, dtype=np.uint32)) if shuffle else None,
         bf16=bool(precision),
@@ -145,12 +106,8 @@ def limits(solver: str, epochs: Any, goal: Any, max_time: Any, patience: Any, va
     if patience is None:
         patience = PATIENCE.get(solver, 6) if validated else math.inf
     return Limits(
-        count("epochs", epochs),
-        None if goal is None else number("goal", goal),
-        None if max_time is None or _is_infinite(max_time) else number("max_time", max_time, positive=True),
-        math.inf if _is_infinite(patience) else count("patience", patience),
+        check_count("epochs", epochs),
+        None if goal is None else check_number("goal", goal),
+        check_time_limit("max_time", max_time),
+        math.inf if is_number(patience) and patience == math.inf else check_count("patience", patience),
     )
-
-
-def _is_infinite(value: Any) -> bool:
-    return isinstance(value, float) and value == math.inf
