@@ -22,7 +22,7 @@ from bpnn.distributed.engines import engine_like
 from bpnn.distributed.worker_pool import Abandoned, Kept, Team, connect, on_a_worker
 from bpnn.engines.interface import Engine, Rows
 from bpnn.solvers import Fit
-from bpnn.solvers.monitor import Journal, State
+from bpnn.solvers.monitor import Checkpointer, State
 from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
 
@@ -94,7 +94,11 @@ class Errands:
         def work_elsewhere(fit: Fit) -> T:
             objective, _, monitor = fit
             # A callback and a checkpoint belong to this process, and large rows have a place of their own.
-            if isinstance(objective.rows, Rows) and not monitor.callback and type(monitor.journal) is Journal:
+            if (
+                isinstance(objective.rows, Rows)
+                and not monitor.callback
+                and type(monitor.checkpointer) is Checkpointer
+            ):
                 progress, monitor.progress = monitor.progress, None
                 try:
                     outcome, *changes = self.run(partial(_work_on, work, fit), lambda: monitor.interrupted)

@@ -228,10 +228,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             given, digest = self._rows(X, y, data[2], "", dtype), None
             rows, held = self._reweigh(given, self._given_rows(validation, dtype))
         rng = self._memory.generator(self.random_state, rewind=partial)
-        journals = checkpointing.open(self, digest or rows, held, rng, cold) if checkpointing else None
+        checkpoints = checkpointing.open(self, digest or rows, held, rng, cold) if checkpointing else None
         if cold:
             self._start(rng, first_dtype, dtype)
-        return Call(self, rows, held, rng, partial, journals, digest)
+        return Call(self, rows, held, rng, partial, checkpoints, digest)
 
     def _given_rows(self, validation: tuple[Any, ...] | None, dtype: DTypeLike) -> Rows | None:
         if validation is None:

@@ -9,7 +9,7 @@ from numpy.random import RandomState
 from bpnn.engines.interface import AnyRows, Rows
 from bpnn.support.arrays import digest
 from bpnn.support.files import PathLike
-from bpnn.training.checkpoints import Identity, Journals, checkpointing
+from bpnn.training.checkpoints import CheckpointManager, Identity, checkpointing
 
 WITHOUT_EFFECT = ("verbose", "callback", "n_jobs", "warm_start")
 
@@ -23,7 +23,7 @@ class Checkpointing(ExitStack):
 
     def open(
         self, model: Any, rows: AnyRows | str, held: Rows | None, rng: RandomState, cold: bool
-    ) -> Journals:
+    ) -> CheckpointManager:
         """Also put `rng` where the first run's was, since it may have no seed. `rows` may be a digest."""
         settings = {name: value for name, value in model.get_params().items() if name not in WITHOUT_EFFECT}
         settings["the estimator"] = type(model).__name__
@@ -42,4 +42,4 @@ class Checkpointing(ExitStack):
         drawn = {"generator": rng.get_state(legacy=False)}
         checkpoint = self.enter_context(checkpointing(self.path, self.resume, identity, drawn))
         rng.set_state(checkpoint.drawn["generator"])
-        return checkpoint.journals()
+        return checkpoint.manager()

@@ -25,7 +25,7 @@ from bpnn.solvers.descent import GradientDescent
 from bpnn.solvers.monitor import Best, Limits, Monitor
 from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
-from bpnn.training.checkpoints import Journals
+from bpnn.training.checkpoints import CheckpointManager
 from bpnn.training.loop import train
 from bpnn.training.restarts import restarts as best_of_starts
 
@@ -45,11 +45,11 @@ class Call:
         held: Rows | None,
         rng: RandomState,
         partial: bool,
-        journals: Journals | None,
+        checkpoints: CheckpointManager | None,
         digest: str | None,
     ) -> None:
         """Rows from Dask come with a `digest`, checked and already apart from any validation rows."""
-        self.model, self.rng, self.partial, self.journals = model, rng, partial, journals
+        self.model, self.rng, self.partial, self.checkpoints = model, rng, partial, checkpoints
         self.link: Link = model._link
         self.memory: Memory = model._memory
         self.descends = model.solver not in FULL_BATCH_SOLVERS
@@ -199,8 +199,10 @@ class Call:
             tolerance=float(model.tol),
         )
         validate = None if held is None else _Validator(perceptron, held, model._scorer(held))
-        journal = self.journals.next() if self.journals else None
-        monitor = Monitor(perceptron.parameters, limits, validate=validate, best=memory.best, journal=journal)
+        checkpointer = self.checkpoints.next() if self.checkpoints else None
+        monitor = Monitor(
+            perceptron.parameters, limits, validate=validate, best=memory.best, checkpointer=checkpointer
+        )
         if self.descends:
             return objective, self._descent(memory, rng), monitor
         min_gradient = model.tol if model.solver == "lbfgs" else model.tol * GRADIENT_PER_TOL

@@ -28,7 +28,7 @@ from bpnn.solvers.monitor import History, Monitor
 from bpnn.solvers.objective import Cost, Objective
 from bpnn.support.arrays import Array, all_finite, check_finite, digest, is_dask
 from bpnn.support.files import PathLike
-from bpnn.training.checkpoints import Identity, Journals, check_resume, checkpointing, other_job
+from bpnn.training.checkpoints import CheckpointManager, Identity, check_resume, checkpointing, other_job
 from bpnn.training.loop import check_not_diverged, train
 from bpnn.training.restarts import restarts as best_of_starts
 from bpnn.training.validation import check_count, check_n_jobs, check_number, check_seed
@@ -286,9 +286,9 @@ class Network:
             validate = (
                 Objective(engine, architecture, Cost(Loss(self._loss)), held_out).value if held_out else None
             )
-            journal = journals.next() if journals else None
+            checkpointer = checkpoints.next() if checkpoints else None
             monitor = Monitor(
-                perceptron.parameters, limits, validate=validate, callback=callback, journal=journal
+                perceptron.parameters, limits, validate=validate, callback=callback, checkpointer=checkpointer
             )
             return Fit(Objective(engine, architecture, self._cost, rows), new_solver(self._rng), monitor)
 
@@ -298,7 +298,7 @@ class Network:
             )
             return fit_of(Perceptron(own.architecture, drawn, own.engine_name, n_jobs=1))
 
-        with self._checkpointing(checkpoint, resume, identify) as journals:
+        with self._checkpointing(checkpoint, resume, identify) as checkpoints:
             if n_starts == 1:
                 train(*(fit := fit_of(own)))
             else:  # a callback need not be thread-safe
@@ -310,7 +310,7 @@ class Network:
     @contextmanager
     def _checkpointing(
         self, path: PathLike | None, resume: bool, identify: Callable[[], Identity]
-    ) -> Iterator[Journals | None]:
+    ) -> Iterator[CheckpointManager | None]:
         """Go back to the weights and the generator that the checkpoint's first run began with."""
         check_resume(path, resume)
         if path is None:
@@ -326,7 +326,7 @@ class Network:
             parameters[:] = kept.drawn["start"]
             self._rng.set_state(kept.drawn["generator"])
             self._cut_short = kept.folder
-            yield kept.journals()
+            yield kept.manager()
             self._cut_short = None
 
     @property

@@ -21,7 +21,7 @@ class Solver(Protocol):
     def minimise(self, objective: Objective, parameters: Array, monitor: Monitor) -> None:
         """Change `parameters` in place, reporting each epoch, for as long as `monitor.running`.
 
-        Begin from what `monitor.journal` has kept, and offer it the state between epochs.
+        Begin from what `monitor.checkpointer` has saved, and offer it the state between epochs.
         """
 
 

@@ -23,7 +23,7 @@ from bpnn.support.arrays import Array
 FIRST_DAMPING = 0.005
 FIRST_DECAY = 1e-5  # for targets of variance 1 or more
 WAIT = 30  # iterations at the first decay, at most
-PACE = 1.5  # the most that the decay changes in an iteration, so that the weights can keep up
+DECAY_STEP = 1.5  # the most that the decay changes in an iteration, so that the weights can keep up
 SETTLED = 1e-5  # a relative change of the decay that counts as none
 # Effective parameters an observation. Above the first, MacKay's formulas are checked against the evidence
 # at once; above the second, after a further wait, so that a shape found late is not swept away.
@@ -31,7 +31,7 @@ CROWDED, BUSY = 1 / 3, 1 / 10
 FEW_PARAMETERS = 20  # a network that uses no more is not busy: it may still be finding the shape
 SLIP, PAST_THE_PEAK = 1.0, 10.0  # falls of the log evidence that end the formulas' turn, and the sweep
 FEWEST_ROWS = 10  # fewer cannot tell a curved shape from noise, and are fitted as they are
-CARRIED = ("phase", "decay", "best", "count", "reason")  # from one iteration to the next
+STATE_FIELDS = ("phase", "decay", "best", "count", "reason")  # from one iteration to the next
 
 
 class BayesianRegularisation(LevenbergMarquardt):
@@ -40,22 +40,22 @@ class BayesianRegularisation(LevenbergMarquardt):
     def exact_cost(self, cost: Cost) -> Cost:
         return super().exact_cost(cost)._replace(l2=0.0)
 
-    def iterate(self, objective: Objective, w: Array, details: dict[str, float], kept: State) -> Iterations:
-        run = _Run(self, objective, w)
-        if kept:
-            run.restore(kept)
+    def iterate(self, objective: Objective, w: Array, details: dict[str, float], state: State) -> Iterations:
+        search = _DecaySearch(self, objective, w)
+        if state:
+            search.restore(state)
         else:
-            run.begin()
-        while not run.reason:
-            if estimate := run.step():
+            search.begin()
+        while not search.reason:
+            if estimate := search.step():
                 w[:] = estimate.w
-                details.update(run.evidence.details(estimate))
-                kept.update(run.state())
+                details.update(search.evidence.details(estimate))
+                state.update(search.state())
                 yield estimate.loss
-        return run.reason
+        return search.reason
 
 
-class _Run:
+class _DecaySearch:
     """Works on its own copy of the weights, so that a fit cut short during a sweep ends at its best."""
 
     phase: Literal["wait", "follow", "sweep", "converge"]
@@ -67,7 +67,7 @@ class _Run:
         penalised[-objective.architecture.sizes[-1] :] = 0.0  # so that a shift of the targets costs nothing
         self.system = smaller_system("br", objective, penalised)
         self.evidence, self.w = Evidence(self.system), aligned_copy(start)
-        self.search = DampedSearch(self.system, self.w, FIRST_DAMPING)
+        self.damped = DampedSearch(self.system, self.w, FIRST_DAMPING)
         self.linear = len(objective.architecture.sizes) == 2  # then MacKay's formulas are exact
         self.best: Estimate | None = None  # known once a sweep has begun
         self.count, self.reason = 0, ""  # the steps of waiting or of following; why the fit has ended
@@ -79,17 +79,17 @@ class _Run:
 
     def state(self) -> State:
         return {
-            **{name: getattr(self, name) for name in CARRIED},
+            **{name: getattr(self, name) for name in STATE_FIELDS},
             "at": self.w,
-            "damping": self.search.damping,
+            "damping": self.damped.damping,
         }
 
-    def restore(self, kept: State) -> None:
+    def restore(self, state: State) -> None:
         vars(self).update(
-            {name: kept[name] for name in CARRIED}, best=kept["best"] and Estimate(*kept["best"])
+            {name: state[name] for name in STATE_FIELDS}, best=state["best"] and Estimate(*state["best"])
         )
-        self._go_to(kept["at"])
-        self.search.damping = kept["damping"]
+        self._go_to(state["at"])
+        self.damped.damping = state["damping"]
 
     def step(self) -> Estimate | None:
         """Make one iteration, and return the estimate to report, unless it diverged."""
@@ -110,7 +110,7 @@ class _Run:
         return now
 
     def _follow_formulas(self, now: Estimate, reason: str) -> None:
-        best, self.decay = self.best, _paced(now)
+        best, self.decay = self.best, _next_decay(now)
         mature = self.count > 2 * WAIT and now.effective_parameters > FEW_PARAMETERS
         if best is None and self._exceeds(now, BUSY if mature else CROWDED):
             self._sweep(now)
@@ -131,10 +131,10 @@ class _Run:
         if not is_constant and (
             self._exceeds(now, CROWDED) or now.log_evidence > best.log_evidence - PAST_THE_PEAK
         ):
-            self.phase, self.decay = "sweep", PACE * now.decay
+            self.phase, self.decay = "sweep", DECAY_STEP * now.decay
         else:
             self._go_to(best.w)
-            self.phase, self.decay = "follow", _paced(best)
+            self.phase, self.decay = "follow", _next_decay(best)
         return best
 
     def _exceeds(self, estimate: Estimate, share: float) -> bool:
@@ -142,16 +142,16 @@ class _Run:
 
     def _descend(self, decay: float) -> str:
         """Take one step, or return the reason why none is taken under this decay."""
-        if reason := self.solver.verdict(self.system.loss, self.search.gradient(decay)):
+        if reason := self.solver.verdict(self.system.loss, self.damped.gradient(decay)):
             return reason
-        if not self.search.advance(decay):
-            self.search.damping = FIRST_DAMPING  # another decay may allow a step
+        if not self.damped.advance(decay):
+            self.damped.damping = FIRST_DAMPING  # another decay may allow a step
             return "no_step"
         self.system.move_to(self.w)
         return ""
 
     def _go_to(self, w: Array) -> None:
-        self.w[:], self.search.damping = w, FIRST_DAMPING
+        self.w[:], self.damped.damping = w, FIRST_DAMPING
         self.system.move_to(self.w)
 
     def _first_decay(self) -> float:
@@ -162,5 +162,5 @@ class _Run:
         return FIRST_DECAY * min(1.0, float(variances.mean()))
 
 
-def _paced(estimate: Estimate) -> float:
-    return min(max(estimate.next_decay, estimate.decay / PACE), estimate.decay * PACE)
+def _next_decay(estimate: Estimate) -> float:
+    return min(max(estimate.next_decay, estimate.decay / DECAY_STEP), estimate.decay * DECAY_STEP)

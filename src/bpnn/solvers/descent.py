@@ -45,19 +45,19 @@ class GradientDescent:
     steps_taken: int = 0
 
     def minimise(self, objective: Objective, parameters: Array, monitor: Monitor) -> None:
-        if kept := monitor.journal.resume(monitor):
-            self._restore(kept)
+        if saved := monitor.checkpointer.resume(monitor):
+            self._restore(saved)
         if not monitor.running:
             return
-        run = _Run(self, objective, parameters, monitor)
+        loop = _DescentLoop(self, objective, parameters, monitor)
         with objective.in_use(monitor.callback):
             while monitor.running:
-                run.advance()
+                loop.advance()
                 stalled = monitor.history.stop_reason in ("stalled", "validation")
                 if stalled and self.lowest_rate is not None and self.learning_rate > self.lowest_rate:
                     self.learning_rate /= 5
                     monitor.forgive_stalls()
-                monitor.journal.keep(monitor, self._state)
+                monitor.checkpointer.save(monitor, self._state)
 
     def _state(self) -> State:
         return {
@@ -68,14 +68,14 @@ class GradientDescent:
             "shuffler": self.shuffler and self.shuffler.get_state(legacy=False),
         }
 
-    def _restore(self, kept: State) -> None:
-        self.state, self.order = tuple(map(aligned_copy, kept["moments"])), kept["order"].copy()
-        self.steps_taken, self.learning_rate = kept["steps_taken"], kept["learning_rate"]
+    def _restore(self, saved: State) -> None:
+        self.state, self.order = tuple(map(aligned_copy, saved["moments"])), saved["order"].copy()
+        self.steps_taken, self.learning_rate = saved["steps_taken"], saved["learning_rate"]
         if self.shuffler:
-            self.shuffler.set_state(kept["shuffler"])
+            self.shuffler.set_state(saved["shuffler"])
 
 
-class _Run:
+class _DescentLoop:
     """Cuts a fit into engine calls of a good length. Where the cuts fall never changes the result."""
 
     def __init__(
@@ -123,10 +123,10 @@ class _Run:
             self._one_epoch()
             return
         # Tiny epochs run past the point where a rule might stop the fit; if one does, they are replayed.
-        gamble = max(SHORTEST_CALL, monitor.history.seconds / 16)
-        ventured = max(monitor.certain_epochs, self._steps_in(gamble) // self.n_batches)
-        epochs, first = int(min(epochs, ventured, monitor.epochs_left)), monitor.history.epochs
-        rewind = self._bookmark() if epochs > monitor.certain_epochs else None
+        speculative_seconds = max(SHORTEST_CALL, monitor.history.seconds / 16)
+        speculative = max(monitor.certain_epochs, self._steps_in(speculative_seconds) // self.n_batches)
+        epochs, first = int(min(epochs, speculative, monitor.epochs_left)), monitor.history.epochs
+        rewind = self._save_point() if epochs > monitor.certain_epochs else None
         log = self._steps(first, 0, epochs * self.n_batches)
         losses = (self._costs(log).reshape(epochs, -1) * self.shares).sum(axis=1).tolist()
         counted = monitor.record_many(losses, self._costs_after(log))
@@ -191,7 +191,7 @@ class _Run:
         total = self.objective.total_weight
         return self.objective.from_sums(log.loss_after[ends], total, log.squares_after[ends]).tolist()
 
-    def _bookmark(self) -> Callable[[], None]:
+    def _save_point(self) -> Callable[[], None]:
         """Return a function that puts everything back as it is now."""
         descent, steps_taken = self.descent, self.solver.steps_taken
         saved = [(array, array.copy()) for array in (descent.parameters, descent.order, *descent.state)]
@@ -205,3 +205,6 @@ class _Run:
                 descent.shuffler.set_state(random_state)
 
         return rewind
+
+
+_Run = _DescentLoop  # SHIM

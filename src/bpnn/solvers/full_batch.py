@@ -22,24 +22,24 @@ class FullBatchSolver(ABC):
     min_gradient: float = 1e-7  # for the gradient's Euclidean length
 
     @abstractmethod
-    def iterate(self, objective: Objective, w: Array, details: dict[str, float], kept: State) -> Iterations:
+    def iterate(self, objective: Objective, w: Array, details: dict[str, float], state: State) -> Iterations:
         """Improve `w` in place. The work between two yields must be bounded.
 
-        At each yield, `w` and `kept` must hold all that a new call needs to go on exactly as this one will.
+        At each yield, `w` and `state` must hold all that a new call needs to go on exactly as this one will.
         """
 
     def minimise(self, objective: Objective, parameters: Array, monitor: Monitor) -> None:
-        kept = monitor.journal.resume(monitor)
+        state = monitor.checkpointer.resume(monitor)
         if not monitor.running:
             return
         exact, scale = objective.in_float64(self.exact_cost(objective.cost)), objective.cost.loss_scale
         w = aligned_zeros(len(parameters), float)
-        w[:] = kept.pop("w", parameters)
+        w[:] = state.pop("w", parameters)
 
         def as_reported(cost: float) -> float:
             return cost if scale == 1 else scale * cost + (1 - scale) * exact.penalty(w)
 
-        iterations = self.iterate(exact, w, monitor.history.details, kept)
+        iterations = self.iterate(exact, w, monitor.history.details, state)
         with exact.in_use(monitor.callback or self.works_long_alone(len(w))):
             while monitor.running:
                 try:
@@ -51,7 +51,7 @@ class FullBatchSolver(ABC):
                 else:
                     parameters[:] = w
                     monitor.record(as_reported(cost))
-                monitor.journal.keep(monitor, lambda: {**kept, "w": w})
+                monitor.checkpointer.save(monitor, lambda: {**state, "w": w})
 
     def works_long_alone(self, n_parameters: int) -> bool:
         """Whether much time passes between calls to the engine."""

@@ -5,15 +5,17 @@ the mean loss. D is diagonal, with one value for the penalised parameters and on
 """
 
 import copy
+import ctypes
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 
 from bpnn.engines import textbook
 from bpnn.engines.interface import Rows
 from bpnn.errors import SettingError
-from bpnn.solvers.cholesky import factorise
 from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array, Inputs, is_sparse
 from bpnn.support.ram import available_bytes
@@ -72,7 +74,7 @@ class System(ABC):
 
     def _solve(self, right_side: Array) -> Array | None:
         factor = self.scratch.T
-        return self.lapack.dpotrs(factor, right_side, lower=True)[0] if factorise(factor) else None
+        return self.lapack.dpotrs(factor, right_side, lower=True)[0] if _cholesky(factor) else None
 
 
 class Primal(System):
@@ -201,3 +203,26 @@ def smaller_system(solver: str, objective: Objective, penalised: Array) -> Syste
     if _is_dual(objective):
         return Dual(objective, penalised, n_residuals)
     return Primal(objective, penalised, n_parameters)
+
+
+@cache
+def _dpotrf() -> Callable[..., None]:
+    from scipy.linalg import cython_lapack
+
+    capsule = cython_lapack.__pyx_capi__["dpotrf"]
+    name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(("PyCapsule_GetName", ctypes.pythonapi))
+    pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    address = pointer(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name(capsule))
+    return ctypes.CFUNCTYPE(None, ctypes.c_char_p, *[ctypes.c_void_p] * 4)(address)
+
+
+def _cholesky(matrix: Array) -> bool:
+    """Overwrite the lower triangle of a matrix in Fortran order. False unless it is positive definite.
+
+    SciPy's wrapper holds the GIL, so fits on threads would take turns. NumPy's releases it but copies:
+    measured at orders from 100 to 1,000, it takes 1.3 to 2 times as long.
+    """
+    assert matrix.flags.f_contiguous and matrix.dtype == float and matrix.shape == (len(matrix),) * 2
+    order, failed = ctypes.byref(ctypes.c_int(len(matrix))), ctypes.c_int()
+    _dpotrf()(b"L", order, matrix.ctypes.data, order, ctypes.byref(failed))
+    return not failed.value

@@ -19,42 +19,35 @@ class LBFGS:
     def minimise(self, objective: Objective, parameters: Array, monitor: Monitor) -> None:
         from scipy.optimize import minimize
 
-        # SciPy's state is private. So a resumed fit starts again, and passes over the iterations on record.
-        start, journal = parameters.astype(float), monitor.journal
-        journal.resume(monitor)
+        # SciPy's estimate of the curvature is private, so a resumed fit builds it up again.
+        checkpointer, earlier = monitor.checkpointer, monitor.checkpointer.resume(monitor)
         if not monitor.running:
             return
         objective, trial = objective.in_float64(), aligned_zeros(len(parameters), float)
-        on_record = monitor.history.epochs
+        counts = {"iterations": 0, "evaluations": 0} | earlier
 
         def evaluate(point: Array) -> tuple[float, Array]:
             trial[:] = point
+            counts["evaluations"] += 1
             return objective.value_and_gradient(trial)
 
         def report(intermediate_result: Any) -> None:  # SciPy goes by the argument's name
-            nonlocal on_record
-            if on_record:
-                on_record -= 1
-                monitor.restart_clock()
-                if not monitor.interrupted:
-                    return
-                monitor.stop("interrupted")
-                raise StopIteration
             parameters[:] = intermediate_result.x
+            counts["iterations"] += 1
             monitor.record(float(intermediate_result.fun))
             if not monitor.running:
                 raise StopIteration
-            journal.keep(monitor, dict)
+            checkpointer.save(monitor, counts.copy)
 
-        limits = {"maxiter": monitor.limits.epochs, "maxfun": self.max_evaluations, "gtol": self.min_gradient}
-        remembered = journal.remembering(evaluate)
+        start, evaluations_left = parameters.astype(float), self.max_evaluations - counts["evaluations"]
+        limits = {"maxiter": monitor.epochs_left, "maxfun": evaluations_left, "gtol": self.min_gradient}
         with objective.in_use(monitor.callback):
-            result = minimize(remembered, start, method="L-BFGS-B", jac=True, callback=report, options=limits)  # type: ignore[call-overload]
-        monitor.history.details.update(iterations=result.nit, evaluations=result.nfev)
-        if result.nit == 0:
+            result = minimize(evaluate, start, method="L-BFGS-B", jac=True, callback=report, options=limits)  # type: ignore[call-overload]
+        monitor.history.details.update(counts)
+        if not monitor.history.loss:
             monitor.record_start(evaluate(start)[0], self._reason(result))
         monitor.stop(self._reason(result))
-        journal.keep(monitor, dict)
+        checkpointer.save(monitor, dict)
 
     def _reason(self, result: Any) -> str:
         if result.status == 0:

@@ -30,18 +30,18 @@ class LevenbergMarquardt(FullBatchSolver):
     def works_long_alone(self, n_parameters: int) -> bool:
         return n_parameters >= ORDER_FOR_TWO_CORES
 
-    def iterate(self, objective: Objective, w: Array, details: dict[str, float], kept: State) -> Iterations:
+    def iterate(self, objective: Objective, w: Array, details: dict[str, float], state: State) -> Iterations:
         decay = objective.cost.l2 / objective.total_weight
         system = smaller_system("lm", objective.without_penalty(), objective.architecture.penalised() * 1.0)
-        search = DampedSearch(system, w, kept.get("damping", FIRST_DAMPING))
-        costs = kept["costs"] = deque(map(float, kept.get("costs", ())), CREEP_ITERATIONS + 1)
+        search = DampedSearch(system, w, state.get("damping", FIRST_DAMPING))
+        costs = state["costs"] = deque(map(float, state.get("costs", ())), CREEP_ITERATIONS + 1)
         while len(costs) <= CREEP_ITERATIONS or costs[-1] < (1 - CREEP_GAIN) * costs[0]:
             system.move_to(w)
             if reason := self.verdict(system.loss, search.gradient(decay)):
                 return reason
             if not search.advance(decay):
                 return "no_step"
-            details["damping"] = kept["damping"] = search.damping
+            details["damping"] = state["damping"] = search.damping
             costs.append(search.cost)
             yield search.cost
         return "stalled"

@@ -11,7 +11,6 @@ import numpy as np
 from bpnn.support.arrays import Array
 
 State: TypeAlias = dict[str, Any]  # JSON's values, with arrays among them
-Evaluate: TypeAlias = Callable[[Array], tuple[float, Array]]  # the cost at a point, and its gradient
 
 STOP_REASONS = {
     "goal": "the cost reached the goal",
@@ -66,26 +65,22 @@ class Best:
 
     value: float = math.inf
     stalls: int = 0
-    parameters: Array | None = None  # kept only under validation
+    parameters: Array | None = None  # stored only under validation
     details: dict[str, float] = field(default_factory=dict)  # the history's, at those parameters
 
 
-class Journal:
-    """Where a fit leaves its state, for a later process to take up. This one keeps nothing."""
+class Checkpointer:
+    """Where a fit leaves its state, for a later process to take up. This one saves nothing."""
 
     def resume(self, monitor: "Monitor") -> State:
-        """Put the monitor and its parameters back as they were last kept, and return the solver's state.
+        """Put the monitor and its parameters back as they were last saved, and return the solver's state.
 
         That is empty for a new fit. A fit that had finished is no longer `running`.
         """
         return {}
 
-    def keep(self, monitor: "Monitor", solver_state: Callable[[], State]) -> None:
+    def save(self, monitor: "Monitor", solver_state: Callable[[], State]) -> None:
         """Save, if it is time to. A solver calls this between epochs, and after its last."""
-
-    def remembering(self, evaluate: Evaluate) -> Evaluate:
-        """Return a function that also knows the answers that earlier processes got, in their order."""
-        return evaluate
 
 
 class Monitor:
@@ -100,7 +95,8 @@ class Monitor:
         callback: Callable[[History], object] | None = None,
         progress: Callable[[History], None] | None = None,
         best: Best | None = None,
-        journal: Journal | None = None,
+        checkpointer: Checkpointer | None = None,
+        journal: Checkpointer | None = None,  # SHIM
     ) -> None:
         """`callback` runs after every epoch and stops the fit by returning True.
 
@@ -108,7 +104,7 @@ class Monitor:
         """
         self.parameters, self.limits = parameters, limits
         self.validate, self.callback, self.progress = validate, callback, progress
-        self.best, self.journal = best or Best(), journal or Journal()
+        self.best, self.checkpointer = best or Best(), checkpointer or journal or Checkpointer()
         self.history = History()
         self.started = time.perf_counter()
         self.loss_under_way: float | None = None  # of a long epoch, before it has ended

@@ -20,9 +20,9 @@ class Rprop(FullBatchSolver):
 
     first_step: float = FIRST_STEP
 
-    def iterate(self, objective: Objective, w: Array, details: dict[str, float], kept: State) -> Iterations:
-        steps = kept.setdefault("steps", np.full(len(w), self.first_step))
-        last_signs = kept.setdefault("last_signs", np.zeros(len(w)))
+    def iterate(self, objective: Objective, w: Array, details: dict[str, float], state: State) -> Iterations:
+        steps = state.setdefault("steps", np.full(len(w), self.first_step))
+        last_signs = state.setdefault("last_signs", np.zeros(len(w)))
         cost, gradient = objective.value_and_gradient(w)
         while not (reason := self.verdict(cost, gradient)):
             signs = np.sign(gradient)

@@ -17,11 +17,11 @@ FIRST_DAMPING, LEAST_DAMPING, MOST_DAMPING = 5e-7, 1e-20, 1e20  # λ
 class ScaledConjugateGradient(FullBatchSolver):
     """An iteration is one accepted step. It costs two gradients, and one more for each rejected trial."""
 
-    def iterate(self, objective: Objective, w: Array, details: dict[str, float], kept: State) -> Iterations:
+    def iterate(self, objective: Objective, w: Array, details: dict[str, float], state: State) -> Iterations:
         trial = aligned_zeros(len(w), float)
-        damping, since_restart = kept.get("damping", FIRST_DAMPING), kept.get("since_restart", 0)
+        damping, since_restart = state.get("damping", FIRST_DAMPING), state.get("since_restart", 0)
         cost, gradient = objective.value_and_gradient(w)
-        direction = kept.get("direction", -gradient)
+        direction = state.get("direction", -gradient)
         while not (reason := self.verdict(cost, gradient)):
             if (descent := -dot(direction, gradient)) <= 0:
                 direction, descent, since_restart = -gradient, dot(gradient, gradient), 0
@@ -51,6 +51,6 @@ class ScaledConjugateGradient(FullBatchSolver):
             carry = dot(new_gradient, new_gradient - gradient) / descent if since_restart else 0.0
             w[:], cost, gradient, direction = trial, new_cost, new_gradient, carry * direction - new_gradient
             details["damping"] = damping
-            kept.update(damping=damping, since_restart=since_restart, direction=direction)
+            state.update(damping=damping, since_restart=since_restart, direction=direction)
             yield cost
         return reason

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 from bpnn.solvers.monitor import Monitor
-from bpnn.training.checkpoints import journals
+from bpnn.training.checkpoints import checkpointer
 
 
 @pytest.fixture
@@ -20,31 +20,35 @@ def folder(tmp_path):
 @pytest.fixture
 def eager(monkeypatch):
     """Save at every chance, and do not wait for the disk."""
-    monkeypatch.setattr(journals, "INTERVAL", 0.0)
-    monkeypatch.setattr(journals, "SAVING_SHARE", math.inf)
+    monkeypatch.setattr(checkpointer, "INTERVAL", 0.0)
+    monkeypatch.setattr(checkpointer, "SAVING_SHARE", math.inf)
     monkeypatch.setattr(os, "fsync", lambda _: None)
 
 
 @pytest.fixture
 def killed(monkeypatch):
-    """Return a function that runs a job in another process, and ends that with SIGKILL after some saves."""
+    """Return a function that runs a job in another process, and ends that with SIGKILL after some saves.
+
+    By default lbfgs is saved only when it ends, as a brief fit is, since it would resume with other steps.
+    """
     if not hasattr(os, "fork"):
         pytest.skip("needs fork and SIGKILL")
 
-    def doomed(job, saves):
-        journals.INTERVAL, journals.SAVING_SHARE, os.fsync = 0.0, math.inf, lambda _: None
-        write, count = journals.write_state, itertools.count(1)
+    def doomed(job, saves, within_lbfgs):
+        checkpointer.INTERVAL, checkpointer.SAVING_SHARE, os.fsync = 0.0, math.inf, lambda _: None
+        write, count = checkpointer.write_state, itertools.count(1)
 
         def write_then_die(path, state, durable):
-            write(path, state, durable=durable)
-            if "solver" in state and next(count) == saves:
+            if within_lbfgs or "evaluations" not in state["solver"]:
+                write(path, state, durable=durable)
+            if next(count) == saves:
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        journals.write_state = write_then_die
+        checkpointer.write_state = write_then_die
         job()
 
-    def run(job, saves):
-        process = multiprocessing.get_context("fork").Process(target=doomed, args=(job, saves))
+    def run(job, saves, within_lbfgs=False):
+        process = multiprocessing.get_context("fork").Process(target=doomed, args=(job, saves, within_lbfgs))
         process.start()
         process.join()
         assert process.exitcode == -signal.SIGKILL

@@ -13,8 +13,8 @@ from scipy.sparse import csr_matrix
 
 import bpnn
 from bpnn.support.arrays import digest
+from bpnn.training.checkpoints import checkpointer
 from bpnn.training.checkpoints import folder as folders
-from bpnn.training.checkpoints import journals
 from bpnn.training.checkpoints.storage import read_state, write_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -170,7 +170,7 @@ def test_a_digest_sees_values_and_shapes_but_no_layout(array, data):
 
 
 def test_replayed_work_moves_the_clock_on(tmp_path):
-    own = journals.Journals(tmp_path, "job")
+    own = checkpointer.CheckpointManager(tmp_path, "job")
     own.catch_up(1e6)
     own.catch_up(5.0)
     assert 1e6 <= own.clock() < 2e6

@@ -8,8 +8,7 @@ from numpy.testing import assert_array_equal
 
 import bpnn
 from bpnn.solvers import SOLVERS, br
-from bpnn.solvers.objective import Objective
-from bpnn.training.checkpoints import evaluations, journals
+from bpnn.training.checkpoints import checkpointer
 from bpnn.training.checkpoints.storage import read_state, write_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -32,8 +31,8 @@ def outcome(network, history):
 
 
 @pytest.mark.parametrize("extra", [{}, {**VALIDATION, "patience": 15, "dtype": "float32"}, {"restarts": 3}])
-@pytest.mark.parametrize("solver", SOLVERS)
-def test_every_solver_goes_on_where_it_was(solver, extra, folder, killed, epochs_run):
+@pytest.mark.parametrize("solver", [name for name in SOLVERS if name != "lbfgs"])
+def test_a_solver_goes_on_where_it_was(solver, extra, folder, killed, epochs_run):
     options = {"solver": solver, "callback": lambda _: None, **extra}
     if solver in ("sgd", "adam"):
         options |= {"batch_size": 16, "shuffle": True, "learning_rate": 0.01}
@@ -49,8 +48,8 @@ def test_every_solver_goes_on_where_it_was(solver, extra, folder, killed, epochs
 
 
 def test_br_resumes_in_each_of_its_phases(tmp_path, killed, monkeypatch):
-    phases, step = [], br._Run.step
-    monkeypatch.setattr(br._Run, "step", lambda run: phases.append(run.phase) or step(run))
+    phases, step = [], br._DecaySearch.step
+    monkeypatch.setattr(br._DecaySearch, "step", lambda run: phases.append(run.phase) or step(run))
     options = {"solver": "br", "rows": 20, "epochs": 300}
     unbroken, course = trained(**options), list(phases)
     assert set(course) == {"wait", "follow", "sweep", "converge"}
@@ -70,21 +69,15 @@ def test_many_epochs_in_one_native_call(folder, killed, epochs_run):
     assert 0 < epochs_run() < epochs
 
 
-@pytest.mark.parametrize("log", ["whole", "full", "misleading"])
-def test_lbfgs_evaluates_again_only_what_its_log_lacks(log, folder, killed, monkeypatch):
-    calls, evaluate = [], Objective.value_and_gradient
-    monkeypatch.setattr(Objective, "value_and_gradient", lambda *given: calls.append(0) or evaluate(*given))
-    unbroken, n_calls = trained(solver="lbfgs"), len(calls)
-    if log == "full":
-        monkeypatch.setattr(evaluations, "MOST_BYTES", 10 * 8 * (31 + 2))
-    killed(lambda: trained(solver="lbfgs", checkpoint=folder), saves=30)
-    if log == "misleading":  # as if another machine had asked about other points
-        (page,) = folder.glob("*.log0.*")
-        write_state(page, {"entries": read_state(page)["entries"] + 1})
-    calls.clear()
-    assert trained(solver="lbfgs", checkpoint=folder, resume=True) == unbroken
-    assert n_calls - len(calls) in {"whole": range(31, n_calls), "full": [10], "misleading": [0]}[log]
-    assert not list(folder.glob("*.log*"))
+def test_lbfgs_goes_on_from_its_weights(folder, killed, epochs_run):
+    unbroken, _ = trained(solver="lbfgs"), epochs_run()
+    killed(lambda: trained(solver="lbfgs", checkpoint=folder), saves=30, within_lbfgs=True)
+    resumed = _, loss, _, reason, details = trained(solver="lbfgs", checkpoint=folder, resume=True)
+    assert (epochs_run(), details["iterations"], reason) == (10, 40, "epoch_limit")
+    assert details["evaluations"] > 40
+    assert loss[:30] == unbroken[1][:30] and (np.diff(loss) < 0).all()
+    assert trained(solver="lbfgs", checkpoint=folder, resume=True) == resumed
+    assert epochs_run() == 0
 
 
 def test_a_network_without_a_seed(folder, killed, tmp_path):
@@ -136,7 +129,7 @@ def fitted(model):
         {"dropout": 0.2, "early_stopping": True, "n_iter_no_change": 30},
         {"solver": "sgd", "learning_rate": "adaptive", "tol": 0.1, "n_iter_no_change": 2},
         {"solver": "sgd", "learning_rate": "invscaling", "n_iter_no_change": math.inf},
-        {"solver": "lbfgs"},
+        {"solver": "scg"},
         {"restarts": 3, "early_stopping": True, "n_iter_no_change": 30, "n_jobs": 2},
     ],
 )
@@ -185,7 +178,9 @@ def test_the_same_drop_in_resumes_after_ctrl_c(warm_start, folder, eager):
 
 def test_a_fit_is_saved_by_the_clock_and_at_its_end(folder, monkeypatch):
     saves = []
-    monkeypatch.setattr(journals, "INTERVAL", 1e6)
-    monkeypatch.setattr(journals, "write_state", lambda _, state, durable: saves.append(len(state["loss"])))
+    monkeypatch.setattr(checkpointer, "INTERVAL", 1e6)
+    monkeypatch.setattr(
+        checkpointer, "write_state", lambda _, state, durable: saves.append(len(state["loss"]))
+    )
     trained(checkpoint=folder, callback=lambda _: None)
     assert saves == [40]

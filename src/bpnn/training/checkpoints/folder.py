@@ -2,23 +2,35 @@
 
 import secrets
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bpnn.engines.threads import thread_limit
 from bpnn.errors import SettingError
 from bpnn.solvers.monitor import State
 from bpnn.support.files import PathLike
 from bpnn.support.version import __version__
-from bpnn.training.checkpoints.identity import Identity, changes, differing
-from bpnn.training.checkpoints.journals import Journals
+from bpnn.training.checkpoints.checkpointer import CheckpointManager
 from bpnn.training.checkpoints.storage import SUFFIX, read_state, write_state
 
 HEADER, LOCK = f"bpnn-checkpoint{SUFFIX}", "bpnn-checkpoint.lock"
 AFRESH = "To start afresh, delete the folder or name another."
+
+
+class Identity(NamedTuple):
+    """What tells one job from another. The keys are the words that a message uses."""
+
+    data: Mapping[str, str | None]  # digests
+    settings: Mapping[str, Any]
+    n_jobs: int | None = None
+
+    def described(self) -> dict[str, dict[str, Any]]:
+        settings = {name: _plain(value) for name, value in self.settings.items()}
+        return {"data": dict(self.data), "settings": settings, "machine": _machine(self.n_jobs)}
 
 
 class Checkpoint(NamedTuple):
@@ -32,8 +44,10 @@ class Checkpoint(NamedTuple):
         """Return the checkpoint of one of several models that are trained in any order."""
         return self._replace(name=f"{self.name}.{number}")
 
-    def journals(self) -> Journals:
-        return Journals(self.folder, self.name)
+    def manager(self) -> CheckpointManager:
+        return CheckpointManager(self.folder, self.name)
+
+    journals = manager  # SHIM
 
 
 def check_resume(path: PathLike | None, resume: bool) -> None:
@@ -124,15 +138,44 @@ def _matching_header(folder: Path, now: State) -> State:
             f"The checkpoint {folder} was written by bpnn {then['version']}, and this is {now['version']}. "
             f"Resume it with that release. {AFRESH}"
         )
-    faults = changes(then["settings"], now["settings"])
-    faults += [f"{name} changed" for name in differing(then["data"], now["data"])]
+    faults = _changes(then["settings"], now["settings"])
+    faults += [f"{name} changed" for name in _differing(then["data"], now["data"])]
     if faults:
         raise other_job(folder, faults)
     # A job that a scheduler has moved to another machine must not lose its work.
-    if moves := changes(then["machine"], now["machine"]):
+    if moves := _changes(then["machine"], now["machine"]):
         warnings.warn(
             f"Resuming {folder}, but {'; '.join(moves)}. Rounding may differ, so the model may not equal "
             "that of an unbroken run bit for bit.",
             stacklevel=2,
         )
     return then
+
+
+def _changes(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [f"{name} was {then.get(name)!r} and is now {now.get(name)!r}" for name in _differing(then, now)]
+
+
+def _differing(then: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
+    return [name for name in {**then, **now} if then.get(name) != now.get(name)]
+
+
+def _machine(n_jobs: int | None) -> dict[str, Any]:
+    import llvmlite
+    import scipy
+
+    from bpnn.engines.cpu.codegen.target import host
+
+    libraries = {"NumPy": np.__version__, "SciPy": scipy.__version__, "llvmlite": llvmlite.__version__}
+    return {"the CPU": host().cpu, "the number of threads": int(thread_limit(n_jobs)), **libraries}
+
+
+def _plain(value: Any) -> Any:
+    """Return it as it would come back from JSON."""
+    if isinstance(value, np.ndarray | np.generic):
+        return _plain(value.tolist())
+    if isinstance(value, Mapping):
+        return {str(key): _plain(each) for key, each in value.items()}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return [_plain(each) for each in value] if np.iterable(value) else str(value)
