@@ -39,13 +39,13 @@ def kill_a_worker(client):
 @contextmanager
 def submissions(function):
     """Yield a list that gains an entry whenever the function is given to a worker."""
-    from bpnn.distributed.worker_pool import Team
+    from bpnn.distributed.worker_pool import WorkerPool
 
-    seen, submit = [], Team.submit
+    seen, submit = [], WorkerPool.submit
 
-    def watched(team, given, *arguments, **options):
+    def watched(pool, given, *arguments, **options):
         seen.extend([given] * (given is function))
-        return submit(team, given, *arguments, **options)
+        return submit(pool, given, *arguments, **options)
 
-    with mock.patch.object(Team, "submit", watched):
+    with mock.patch.object(WorkerPool, "submit", watched):
         yield seen

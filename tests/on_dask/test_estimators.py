@@ -175,7 +175,7 @@ def test_a_wrong_address_is_refused_before_the_file_is_read(tmp_path, capsys):
 
 
 def test_without_dask_the_extra_is_named():
-    code = "import sys; sys.modules['distributed'] = None; import bpnn.distributed.cluster"
+    code = "import sys; sys.modules['distributed'] = None; import bpnn.distributed.table"
     assert (
         'pip install "bpnn[dask]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr

@@ -14,10 +14,9 @@ from hypothesis import strategies as st
 from tests.on_dask.support import da, dd  # isort: split
 
 from benchmarks.cluster import loopback_cluster
-from bpnn.distributed import partitions
-from bpnn.distributed import worker_pool as team
-from bpnn.distributed.cluster import spread
+from bpnn.distributed import partitions, worker_pool
 from bpnn.distributed.sharding import shard_of
+from bpnn.distributed.table import spread
 from bpnn.errors import DataError
 from bpnn.streaming.local import LocalTable
 
@@ -87,9 +86,13 @@ def test_each_shard_gets_its_share_of_alternating_or_sorted_classes(labels):
 
 
 def test_dead_workers_places_go_to_the_others_and_then_to_their_replacements():
-    assert team.rehoused(["a", "b", "c"], ["a", "c"]) == ["a", "a", "c"]
-    assert sorted(team.rehoused(["a", "a", "c"], ["a", "c", "d"])) == ["a", "c", "d"]
-    assert team.rehoused(["a", "b"], ["a", "b", "c"]) == team.rehoused(["a", "b"], []) == ["a", "b"]
+    assert worker_pool.reassigned(["a", "b", "c"], ["a", "c"]) == ["a", "a", "c"]
+    assert sorted(worker_pool.reassigned(["a", "a", "c"], ["a", "c", "d"])) == ["a", "c", "d"]
+    assert (
+        worker_pool.reassigned(["a", "b"], ["a", "b", "c"])
+        == worker_pool.reassigned(["a", "b"], [])
+        == ["a", "b"]
+    )
 
 
 def test_a_table_whose_first_rows_are_left_out_is_sent_a_buffer_at_a_time(cluster, monkeypatch):
@@ -102,20 +105,20 @@ def test_a_table_whose_first_rows_are_left_out_is_sent_a_buffer_at_a_time(cluste
 
 
 def test_giving_up_on_a_result_logs_no_traceback(cluster, caplog):
-    with team.connect(cluster.scheduler_address) as workers, pytest.raises(team.Abandoned):
-        workers.gather([workers.submit(time.sleep, 1)], abandoned=lambda: True)
+    with worker_pool.connect(cluster.scheduler_address) as workers, pytest.raises(worker_pool.JobCancelled):
+        workers.gather([workers.submit(time.sleep, 1)], cancelled=lambda: True)
     gc.collect()
     assert "never retrieved" not in caplog.text
 
 
 def refusal(address):
-    with pytest.raises(team.ClusterError) as caught, spread(address, None):
+    with pytest.raises(worker_pool.ClusterError) as caught, spread(address, None):
         pass
     return str(caught.value)
 
 
 def test_an_absent_scheduler_and_an_empty_cluster_are_named(monkeypatch):
-    monkeypatch.setattr(team, "FIRST_WAIT", 1)
+    monkeypatch.setattr(worker_pool, "FIRST_WAIT", 1)
     threads = set(threading.enumerate())
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
@@ -132,5 +135,5 @@ def test_workers_without_this_bpnn_are_named(client, monkeypatch):
         assert "cannot import bpnn" in refusal(client.scheduler.address)
     finally:
         client.run(lambda: sys.modules.update(bpnn=sys.modules.pop("kept")))
-    monkeypatch.setattr(team, "__version__", "99")
+    monkeypatch.setattr(worker_pool, "__version__", "99")
     assert "and this is bpnn 99" in refusal(client.scheduler.address)

@@ -10,9 +10,8 @@ import pytest
 from tests.on_dask.support import da, flat, kill_a_worker, smooth, submissions, wait_until  # isort: split
 
 import bpnn
-from bpnn.distributed import rows
-from bpnn.distributed import worker_pool as team
-from bpnn.distributed.cluster import spread
+from bpnn.distributed import rows, worker_pool
+from bpnn.distributed.table import spread
 from bpnn.engines import make_engine
 from bpnn.engines.cancellation import cancel_when
 from bpnn.engines.interface import Rows
@@ -39,13 +38,13 @@ def pretend(monkeypatch):
     """Deal the rows to any number of places, which the two workers share."""
 
     def set_size(size):
-        start = team.Team.__init__
+        start = worker_pool.WorkerPool.__init__
 
         def sized(self, client):
             start(self, client)
             self.size, self._homes = size, (self._homes * size)[:size]
 
-        monkeypatch.setattr(team.Team, "__init__", sized)
+        monkeypatch.setattr(worker_pool.WorkerPool, "__init__", sized)
 
     return set_size
 
@@ -180,35 +179,39 @@ def test_a_fit_on_another_thread_can_be_given_up_while_it_waits(client, tmp_path
         while not (tmp_path / "over").exists():
             time.sleep(0.01)
 
-    workers = team.Team(client)
+    workers = worker_pool.WorkerPool(client)
     with pytest.raises(KeyboardInterrupt), cancel_when(lambda: True):
         workers.gather([workers.submit(stuck)])
     (tmp_path / "over").touch()
 
 
 def test_fits_take_turns_when_their_rows_do_not_all_fit(client):
-    workers = team.Team(client)
+    workers = worker_pool.WorkerPool(client)
     most = 0.6 * workers.memory
-    with workers.room_for("rows", most), workers.room_for("rows", most), cancel_when(lambda: True):
-        waiting = workers.room_for("other rows", most)
+    with (
+        workers.reserve_memory("rows", most),
+        workers.reserve_memory("rows", most),
+        cancel_when(lambda: True),
+    ):
+        waiting = workers.reserve_memory("other rows", most)
         with pytest.raises(KeyboardInterrupt), waiting:
             pass
-    with workers.room_for("other rows", most):
+    with workers.reserve_memory("other rows", most):
         pass
 
 
 def test_a_cluster_that_stays_empty_is_reported(client, monkeypatch):
-    workers = team.Team(client)
-    monkeypatch.setattr(team, "LONGEST_WAIT", 0.2)
-    monkeypatch.setattr(team, "ROLL_CALL", 0.0)
+    workers = worker_pool.WorkerPool(client)
+    monkeypatch.setattr(worker_pool, "LONGEST_WAIT", 0.2)
+    monkeypatch.setattr(worker_pool, "CHECK_INTERVAL", 0.0)
     monkeypatch.setattr(client, "nthreads", dict)
-    with pytest.raises(team.ClusterError, match="have been gone"):
+    with pytest.raises(worker_pool.ClusterError, match="have been gone"):
         workers.gather([client.submit(int, resources={"that no worker has": 1})])
 
 
 def test_rows_that_the_workers_cannot_hold_are_refused(client, monkeypatch):
     monkeypatch.setattr(rows, "MEMORY_SHARE", 1e-9)
-    with pytest.raises(team.ClusterError, match="3,001 rows, each of the 2 Dask workers needs"):
+    with pytest.raises(worker_pool.ClusterError, match="3,001 rows, each of the 2 Dask workers needs"):
         network().train(ON_DASK, y)
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pandas as pd
 
-from bpnn.distributed.partitions import Layout, table_of
+from bpnn.distributed.partitions import BlockColumns, table_of
 from bpnn.engines.interface import AnyRows, Rows
 from bpnn.errors import DataError
 from bpnn.streaming.buffers import joined
@@ -20,7 +20,7 @@ from bpnn.support.arrays import Array, digest
 T = TypeVar("T")
 
 
-class Part(NamedTuple):
+class NumericBlock(NamedTuple):
     """Some rows, as a user would have passed them."""
 
     X: pd.DataFrame | Array
@@ -28,22 +28,22 @@ class Part(NamedTuple):
     weight: Any
 
 
-class Spread(NamedTuple):
+class EncodedRows(NamedTuple):
     rows: AnyRows
-    held: Rows | None
+    validation: Rows | None
     digest: str
 
 
-class _Form(NamedTuple):
-    layout: Layout
+class _BlockFormat(NamedTuple):
+    layout: BlockColumns
     is_frame: bool
     y_is_vector: bool
 
-    def call(self, function: Callable[[Part], T], block: pd.DataFrame) -> T:
+    def call(self, function: Callable[[NumericBlock], T], block: pd.DataFrame) -> T:
         X, y, weight = self.layout.split(block)
         y_values = np.asarray(y.iloc[:, 0] if self.y_is_vector else y)
         try:
-            return function(Part(X if self.is_frame else X.to_numpy(), y_values, weight))
+            return function(NumericBlock(X if self.is_frame else X.to_numpy(), y_values, weight))
         except DataError as error:
             raise DataError(
                 f"In the {len(block):,} rows from row {block.index[0]:,} on, counting from there: {error}"
@@ -53,19 +53,19 @@ class _Form(NamedTuple):
 class NumericTable:
     def __init__(self, X: Any, y: Any, weight: Any = None) -> None:
         self.table, layout = table_of(X, y, weight)
-        self.form = _Form(layout, hasattr(X, "columns"), np.ndim(y) == 1)
-        lengths, firsts = zip(*self.table.map(partial(_length_and_first, self.form)), strict=True)
+        self.format = _BlockFormat(layout, hasattr(X, "columns"), np.ndim(y) == 1)
+        lengths, firsts = zip(*self.table.map(partial(_length_and_first, self.format)), strict=True)
         self.n_rows: int = sum(lengths)
-        self.first: Part = firsts[0]
+        self.first: NumericBlock = firsts[0]
 
-    def map(self, function: Callable[[Part], T]) -> Iterator[T]:
-        return self.table.map(partial(self.form.call, function))
+    def map(self, function: Callable[[NumericBlock], T]) -> Iterator[T]:
+        return self.table.map(partial(self.format.call, function))
 
-    def rows(self, encode: Callable[[Part], Rows], held_share: float | None = None) -> Spread:
+    def rows(self, encode: Callable[[NumericBlock], Rows], val_fraction: float | None = None) -> EncodedRows:
         """Check every row, and bring a share of them here to validate on, up to the size of a sample."""
-        most = sample_size(self.form.layout.n_inputs) / self.n_rows
-        divide = partial(_divided, partial(self.form.call, encode), min(held_share or 0.0, most))
-        counts, weights, samples, held, digests = zip(
+        most = sample_size(self.format.layout.n_inputs) / self.n_rows
+        divide = partial(_divided, partial(self.format.call, encode), min(val_fraction or 0.0, most))
+        counts, weights, samples, validation, digests = zip(
             *self.table.map(partial(_summary, divide, most)), strict=True
         )
         if not sum(counts):
@@ -79,21 +79,25 @@ class NumericTable:
             rows = self.table.rows(
                 Encoded(training, np.array(counts), sum(weights), sample, PASSES_WORTH_STORING)
             )
-        return Spread(rows, None if held_share is None else joined(list(held)), digest(np.array(digests)))
+        return EncodedRows(
+            rows, None if val_fraction is None else joined(list(validation)), digest(np.array(digests))
+        )
 
 
-def _length_and_first(form: _Form, block: pd.DataFrame) -> tuple[int, Part]:
-    return len(block), form.call(Part._make, block.iloc[:1].copy())
+def _length_and_first(block_format: _BlockFormat, block: pd.DataFrame) -> tuple[int, NumericBlock]:
+    return len(block), block_format.call(NumericBlock._make, block.iloc[:1].copy())
 
 
 def _divided(
-    encode: Callable[[pd.DataFrame], Rows], held_share: float, block: pd.DataFrame
+    encode: Callable[[pd.DataFrame], Rows], val_fraction: float, block: pd.DataFrame
 ) -> tuple[Rows, Rows]:
-    rows, is_held = encode(block), lots(block.index, 0) < held_share
+    rows, is_validation = encode(block), lots(block.index, 0) < val_fraction
     if rows.weight is not None and rows.weight.min() < 0:
         raise DataError("Training on Dask cannot use negative weights. Remove them.")
     counts = np.full(rows.n_rows, True) if rows.weight is None else rows.weight > 0
-    return rows.take(np.flatnonzero(counts & ~is_held)), rows.take(np.flatnonzero(counts & is_held))
+    return rows.take(np.flatnonzero(counts & ~is_validation)), rows.take(
+        np.flatnonzero(counts & is_validation)
+    )
 
 
 def _training(divide: Callable[[pd.DataFrame], tuple[Rows, Rows]], block: pd.DataFrame) -> Rows:
@@ -103,8 +107,8 @@ def _training(divide: Callable[[pd.DataFrame], tuple[Rows, Rows]], block: pd.Dat
 def _summary(
     divide: Callable[[pd.DataFrame], tuple[Rows, Rows]], share: float, block: pd.DataFrame
 ) -> tuple[int, float, Rows, Rows, str]:
-    rows, held = divide(block)
+    rows, validation = divide(block)
     sample = rows.take(
         np.linspace(0, rows.n_rows, math.ceil(min(share, 1) * rows.n_rows), endpoint=False).astype(int)
     )
-    return rows.n_rows, rows.total_weight, sample, held, digest(*rows, *held)
+    return rows.n_rows, rows.total_weight, sample, validation, digest(*rows, *validation)

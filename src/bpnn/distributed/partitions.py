@@ -13,8 +13,9 @@ import dask
 import numpy as np
 import pandas as pd
 
+from bpnn.distributed.predicting import check_matrix as check_matrix  # SHIM
 from bpnn.distributed.table import ClusterTable
-from bpnn.distributed.worker_pool import Future, Kept, Team, current_team
+from bpnn.distributed.worker_pool import Future, Persisted, WorkerPool, current_pool
 from bpnn.errors import DataError
 from bpnn.streaming.local import LocalTable
 from bpnn.streaming.scratch import ScratchFile, pickled_pieces
@@ -25,16 +26,16 @@ NAMES = ("X", "y", "The weight")
 PARTITION_CELLS = 200_000  # of what was in memory; Dask warns of much larger messages
 
 
-class Cut(NamedTuple):
+class Partitioned(NamedTuple):
     """X, y or the weight, in partitions."""
 
-    partitions: list[Any]  # wherever they are kept
+    partitions: list[Any]  # futures, or functions that load them
     starts: list[int]  # each one's first row, and then the number of rows
 
     @classmethod
-    def of(cls, partitions: Sequence[Any], lengths: Sequence[int]) -> "Cut":
-        kept = [number for number, length in enumerate(lengths) if length]
-        return cls([partitions[n] for n in kept], [*accumulate((lengths[n] for n in kept), initial=0)])
+    def of(cls, partitions: Sequence[Any], lengths: Sequence[int]) -> "Partitioned":
+        filled = [number for number, length in enumerate(lengths) if length]
+        return cls([partitions[n] for n in filled], [*accumulate((lengths[n] for n in filled), initial=0)])
 
     def between(self, first: int, end: int) -> list[tuple[Any, slice]]:
         """Return the partitions that hold these rows, and where."""
@@ -44,7 +45,7 @@ class Cut(NamedTuple):
         ]
 
 
-class Layout(NamedTuple):
+class BlockColumns(NamedTuple):
     """A block has X's columns, then y's, then the weights if each row has its own."""
 
     n_inputs: int
@@ -56,21 +57,16 @@ class Layout(NamedTuple):
         return X, y, np.asarray(block.iloc[:, -1]) if self.has_weights else self.weight
 
 
-def check_matrix(X: Any) -> None:
-    if X.ndim != 2:
-        raise DataError("X needs rows and columns. Reshape it to (-1, 1) if it is one input.")
-
-
-def table_of(X: Any, y: Any, weight: Any = None) -> tuple[LargeTable, Layout]:
+def table_of(X: Any, y: Any, weight: Any = None) -> tuple[LargeTable, BlockColumns]:
     """Each partition is computed once: on the current client's workers or, without one, into a file."""
     if y is None:
         raise DataError("Fitting requires y to be passed, but the target y is None.")
     if np.ndim(weight) > 1:
         raise DataError("sample_weight must be a number, or a vector with one for each row.")
     has_weights = np.ndim(weight) == 1
-    layout = Layout(X.shape[1] if X.ndim > 1 else 1, has_weights, None if has_weights else weight)
+    layout = BlockColumns(X.shape[1] if X.ndim > 1 else 1, has_weights, None if has_weights else weight)
     frames = [_frames(*pair) for pair in zip(NAMES, [X, y, weight][: 2 + has_weights], strict=False)]
-    return _on_workers(team, frames) if (team := current_team()) else _on_disk(frames), layout
+    return _on_workers(pool, frames) if (pool := current_pool()) else _on_disk(frames), layout
 
 
 def _frames(name: str, values: Any) -> list[Any]:
@@ -79,7 +75,7 @@ def _frames(name: str, values: Any) -> list[Any]:
         frame = _as_frame(name, values)
         size = max(PARTITION_CELLS // max(frame.shape[1], 1), 1)
         return [frame.iloc[first : first + size] for first in range(0, len(frame), size)]
-    # Optimised apart, X and y would each repeat a shuffle that they share, perhaps in another order.
+    # Optimised separately, X and y would each repeat a shuffle that they share, perhaps in another order.
     if hasattr(values, "chunks"):
         _check_dimensions(name, values.shape)
         partitions = values.rechunk(dict.fromkeys(range(1, values.ndim), -1)).to_delayed(False).ravel()
@@ -104,28 +100,28 @@ def _check_dimensions(name: str, shape: tuple[float, ...]) -> None:
         )
 
 
-def _on_workers(team: Team, frames: list[list[Any]]) -> LargeTable:
+def _on_workers(pool: WorkerPool, frames: list[list[Any]]) -> LargeTable:
     # One graph, so that what X and y share is computed once.
     delayed = [frame for each in frames for frame in each if not isinstance(frame, pd.DataFrame)]
-    computed = iter(team.client.compute(delayed, optimize_graph=False))
-    held = [
+    computed = iter(pool.client.compute(delayed, optimize_graph=False))
+    futures = [
         [
-            team.submit(pd.DataFrame, frame) if isinstance(frame, pd.DataFrame) else next(computed)
+            pool.submit(pd.DataFrame, frame) if isinstance(frame, pd.DataFrame) else next(computed)
             for frame in each
         ]
         for each in frames
     ]
-    cuts = [Cut.of(each, team.persevere(partial(_lengths, team, each))) for each in held]
-    _check_same_rows(cuts)
+    sources = [Partitioned.of(each, pool.with_retries(partial(_lengths, pool, each))) for each in futures]
+    _check_same_rows(sources)
     blocks = [
-        team.submit(_block, range(first, end), [cut.between(first, end) for cut in cuts])
-        for first, end in pairwise(cuts[0].starts)
+        pool.submit(_block, range(first, end), [source.between(first, end) for source in sources])
+        for first, end in pairwise(sources[0].starts)
     ]
-    return ClusterTable(team, Kept(len(blocks), lambda numbers: [blocks[number] for number in numbers]))
+    return ClusterTable(pool, Persisted(len(blocks), lambda numbers: [blocks[number] for number in numbers]))
 
 
-def _lengths(team: Team, frames: list[Future]) -> list[int]:
-    return team.gather(team.submit_each(len, frames))
+def _lengths(pool: WorkerPool, frames: list[Future]) -> list[int]:
+    return pool.gather(pool.submit_each(len, frames))
 
 
 def _on_disk(frames: list[list[Any]]) -> LargeTable:
@@ -133,35 +129,38 @@ def _on_disk(frames: list[list[Any]]) -> LargeTable:
     file = ScratchFile(folder)
 
     def read(numbers: Array) -> pd.DataFrame:
-        spans = [cuts[0].starts[number : number + 2] for number in numbers]
+        spans = [sources[0].starts[number : number + 2] for number in numbers]
         index = np.concatenate([np.arange(*span) for span in spans])
-        found = [[pair for span in spans for pair in cut.between(*span)] for cut in cuts]
+        found = [[pair for span in spans for pair in source.between(*span)] for source in sources]
         return _block(index, [[(load(), rows) for load, rows in each] for each in found])
 
     delayed = [
         [dask.delayed(partial(pickled_pieces, file), pure=False)(frame) for frame in each] for each in frames
     ]
-    cuts = []
+    sources = []
     for stored in dask.compute(*delayed, scheduler="threads", optimize_graph=False):
         pieces = [piece for partition in stored for piece in partition]
-        cuts.append(Cut.of([load for load, _ in pieces], [length for _, length in pieces]))
-    _check_same_rows(cuts)
-    n_pieces = len(cuts[0].partitions)
+        sources.append(Partitioned.of([load for load, _ in pieces], [length for _, length in pieces]))
+    _check_same_rows(sources)
+    n_pieces = len(sources[0].partitions)
     return LocalTable(
-        read, n_pieces, int(np.diff(cuts[0].starts).max()), math.ceil(file.size / n_pieces), folder
+        read, n_pieces, int(np.diff(sources[0].starts).max()), math.ceil(file.size / n_pieces), folder
     )
 
 
-def _check_same_rows(cuts: list[Cut]) -> None:
-    if not (n_rows := cuts[0].starts[-1]):
+def _check_same_rows(sources: list[Partitioned]) -> None:
+    if not (n_rows := sources[0].starts[-1]):
         raise DataError("X has no rows.")
-    for name, cut in zip(NAMES, cuts, strict=False):
-        if cut.starts[-1] != n_rows:
+    for name, source in zip(NAMES, sources, strict=False):
+        if source.starts[-1] != n_rows:
             raise DataError(
-                f"{name} has {cut.starts[-1]:,} rows and X has {n_rows:,}. They need the same number."
+                f"{name} has {source.starts[-1]:,} rows and X has {n_rows:,}. They need the same number."
             )
 
 
 def _block(index: range | Array, columns: list[list[tuple[pd.DataFrame, slice]]]) -> pd.DataFrame:
     joined = [pd.concat([frame.iloc[rows] for frame, rows in each], ignore_index=True) for each in columns]
     return pd.concat(joined, axis=1).set_axis(pd.Index(index))
+
+
+Layout = BlockColumns  # SHIM

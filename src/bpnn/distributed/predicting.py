@@ -1,23 +1,42 @@
 """Predictions for a Dask array or DataFrame, made where its rows are."""
 
+import pickle
 from collections.abc import Callable
-from typing import Any
+from functools import wraps
+from typing import Any, TypeVar
 
-import cloudpickle
-import dask
-import dask.array as da
 import numpy as np
 
-from bpnn.distributed.partitions import check_matrix
 from bpnn.errors import DataError
-from bpnn.support.arrays import Array
+from bpnn.support.arrays import Array, is_dask
+
+Method = TypeVar("Method", bound=Callable[[Any, Any], Any])
 
 
-def lazily(predict: Callable[[Any], Array], X: Any) -> Any:
+def lazy_on_dask(predict: Method) -> Method:
+    """Let a method from X to an array answer a Dask array or DataFrame with a Dask array."""
+
+    @wraps(predict)
+    def method(self: Any, X: Any) -> Any:
+        return _lazily(getattr(self, predict.__name__), X) if is_dask(X) else predict(self, X)
+
+    return method  # type: ignore[return-value]
+
+
+def check_matrix(X: Any) -> None:
+    if X.ndim != 2:
+        raise DataError("X needs rows and columns. Reshape it to (-1, 1) if it is one input.")
+
+
+def _lazily(predict: Callable[[Any], Array], X: Any) -> Any:
     """Return a Dask array with a chunk for each of X's, from the model as it is now.
 
     The rows are counted at once, and one is predicted: that finds most mistakes, and the result's type.
     """
+    import cloudpickle
+    import dask
+    import dask.array as da
+
     check_matrix(X)
     is_array = hasattr(X, "chunks")
     partitions = X.rechunk({1: -1}).to_delayed()[:, 0].tolist() if is_array else X.to_delayed()
@@ -41,4 +60,4 @@ def _first_row(partition: Any) -> Any:
 
 
 def _predict(model: bytes, partition: Any) -> Array:
-    return cloudpickle.loads(model)(partition)
+    return pickle.loads(model)(partition)

@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 
 from bpnn.distributed import averaging
-from bpnn.distributed.engines import engine_like
-from bpnn.distributed.worker import Bench, sum_over_rows
-from bpnn.distributed.worker_pool import Future, Kept, Team
+from bpnn.distributed.worker import ShardRunner, engine_like, sum_over_rows
+from bpnn.distributed.worker_pool import Future, Persisted, WorkerPool
 from bpnn.engines.interface import Descent, Engine, Rows, Stepper
 from bpnn.errors import ClusterError
 from bpnn.nn.layers import Architecture
@@ -19,24 +18,24 @@ from bpnn.nn.losses import Loss
 from bpnn.streaming.sums import added
 from bpnn.support.arrays import Array
 
-FAN_IN = 8  # results added in one place
+FAN_IN = 8  # results added in one task
 MOST_REPEATED = 1_000_000  # bytes. Past this the client sends one copy, and the workers pass it on.
 MEMORY_SHARE = 0.45  # of a worker's, since a shard is held twice while it is put together
 
 
 @dataclass(frozen=True)
 class ClusterRows:
-    team: Team
-    shards: Kept
+    pool: WorkerPool
+    shards: Persisted
     n_rows: int
     total_weight: float
     sample: Rows
 
     def __post_init__(self) -> None:
-        if (needed := self.memory_needed) > self.team.memory:
+        if (needed := self.memory_needed) > self.pool.memory:
             raise ClusterError(
-                f"To hold its share of {self.n_rows:,} rows, each of the {self.team.size} Dask workers needs "
-                f"{needed / 1e9:.2g} GB of memory, but one has {self.team.memory / 1e9:.2g} GB. "
+                f"To hold its share of {self.n_rows:,} rows, each of the {self.pool.size} Dask workers needs "
+                f"{needed / 1e9:.2g} GB of memory, but one has {self.pool.memory / 1e9:.2g} GB. "
                 "Add workers or memory."
             )
 
@@ -55,28 +54,30 @@ class ClusterRows:
 
     @cached_property
     def _in_float64(self) -> "ClusterRows":
-        team, narrow = self.team, self.shards
+        pool, narrow = self.pool, self.shards
 
         def widen(numbers: list[int]) -> list[Future]:
             shards = narrow.futures()
-            return [team.submit(Rows.in_float64, shards[number], place=number) for number in numbers]
+            return [pool.submit(Rows.in_float64, shards[number], slot=number) for number in numbers]
 
-        return replace(self, shards=Kept(len(narrow), widen), sample=self.sample.in_float64())
+        return replace(self, shards=Persisted(len(narrow), widen), sample=self.sample.in_float64())
 
     def task(self, engine: Engine, architecture: Architecture, loss: Loss) -> "ClusterTask":
         return ClusterTask(self, engine, architecture, loss)
 
     def round_length(self, architecture: Architecture, batch_size: int) -> int:
-        return averaging.Pace.of(self.n_rows, len(self.shards), architecture, batch_size).round_length
+        return averaging.RoundSchedule.of(
+            self.n_rows, len(self.shards), architecture, batch_size
+        ).round_length
 
 
 class ClusterTask:
     def __init__(self, rows: ClusterRows, engine: Engine, architecture: Architecture, loss: Loss) -> None:
-        self.rows, self.architecture, team = rows, architecture, rows.team
-        threads = min(engine.n_jobs, team.threads) if engine.n_jobs and engine.n_jobs > 0 else team.threads
-        bench = partial(Bench, engine_like(engine, threads), architecture, loss)
-        self.benches = Kept(
-            len(rows.shards), lambda numbers: [team.submit(bench, n, place=n) for n in numbers]
+        self.rows, self.architecture, pool = rows, architecture, rows.pool
+        threads = min(engine.n_jobs, pool.threads) if engine.n_jobs and engine.n_jobs > 0 else pool.threads
+        runner = partial(ShardRunner, engine_like(engine, threads), architecture, loss)
+        self.runners = Persisted(
+            len(rows.shards), lambda numbers: [pool.submit(runner, n, slot=n) for n in numbers]
         )
 
     def loss(self, parameters: Array) -> float:
@@ -89,11 +90,13 @@ class ClusterTask:
         return self.summed(partial(sum_over_rows, "gauss_newton"), parameters, parameters.nbytes)
 
     def stepper(self, descent: Descent) -> Stepper:
-        pace = averaging.Pace.of(self.rows.n_rows, len(self.benches), self.architecture, descent.batch_size)
-        return averaging.AveragingStepper(self, self.architecture, descent, pace)
+        schedule = averaging.RoundSchedule.of(
+            self.rows.n_rows, len(self.runners), self.architecture, descent.batch_size
+        )
+        return averaging.AveragingStepper(self, self.architecture, descent, schedule)
 
     def in_use(self) -> AbstractContextManager[None]:
-        return self.rows.team.room_for(self.rows.shards, self.rows.memory_needed)
+        return self.rows.pool.reserve_memory(self.rows.shards, self.rows.memory_needed)
 
     def summed(
         self,
@@ -102,26 +105,26 @@ class ClusterTask:
         size: int,
         shards: Sequence[int] | None = None,
     ) -> tuple[Any, ...]:
-        """Add up work(bench, shard, argument) over these shards or all, always in the same order.
+        """Add up work(runner, shard, argument) over these shards or all, always in the same order.
 
         `size` is the argument's, in bytes.
         """
-        team, places = self.rows.team, shards or range(len(self.benches))
+        pool, places = self.rows.pool, shards or range(len(self.runners))
 
         def attempt() -> tuple[Any, ...]:
-            benches, rows = self.benches.futures(), self.rows.shards.futures()
+            runners, rows = self.runners.futures(), self.rows.shards.futures()
             if size * len(places) > MOST_REPEATED:
-                shared = team.send(argument, places[0])
-                terms = [team.submit(work, benches[n], rows[n], shared, place=n) for n in places]
+                shared = pool.scatter(argument, places[0])
+                terms = [pool.submit(work, runners[n], rows[n], shared, slot=n) for n in places]
             else:
                 # Dask would take a tuple apart and look through it, but leaves a function's insides alone.
                 whole = partial(_with_last, work, argument)
-                terms = [team.submit(whole, benches[n], rows[n], place=n) for n in places]
+                terms = [pool.submit(whole, runners[n], rows[n], slot=n) for n in places]
             while len(terms) > FAN_IN:
-                terms = [team.submit(added, *terms[n : n + FAN_IN]) for n in range(0, len(terms), FAN_IN)]
-            return added(*team.gather(terms))
+                terms = [pool.submit(added, *terms[n : n + FAN_IN]) for n in range(0, len(terms), FAN_IN)]
+            return added(*pool.gather(terms))
 
-        return team.persevere(attempt)
+        return pool.with_retries(attempt)
 
 
 def _with_last(work: Callable[..., tuple[Any, ...]], last: object, *first: object) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""Encode a table's rows and deal them into equal shards, one a worker.
+"""Encode a table's rows and divide them into equal shards, one a worker.
 
 Each shard is a fair sample of the table however that is sorted or partitioned, so that the workers' local
 steps all head the same way and take equally long.
@@ -12,7 +12,7 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 
-from bpnn.distributed.worker_pool import Future, Kept, Team
+from bpnn.distributed.worker_pool import Future, Persisted, WorkerPool
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError
 from bpnn.nn.dropout import scramble
@@ -23,7 +23,7 @@ FEWEST_ROWS = 100  # in a shard
 
 
 def shard_of(rows: Array, n_rows: int, n_shards: int) -> Array:
-    """Deal as with cards, but start each lap at a random shard, in case the rows repeat a pattern.
+    """Assign round-robin, but start each lap at a random shard, in case the rows repeat a pattern.
 
     A last, short lap starts at the first shard.
     """
@@ -31,27 +31,29 @@ def shard_of(rows: Array, n_rows: int, n_shards: int) -> Array:
     return (rows + scramble(lap.astype(np.uint32)) * (lap < n_rows // n_shards)) % n_shards
 
 
-def deal_out(team: Team, blocks: Kept, encode: Callable[[pd.DataFrame], Rows], counts: Sequence[int]) -> Kept:
+def make_shards(
+    pool: WorkerPool, blocks: Persisted, encode: Callable[[pd.DataFrame], Rows], counts: Sequence[int]
+) -> Persisted:
     """`counts` has the rows that `encode` gives for each block."""
     *firsts, n_rows = accumulate(counts, initial=0)
-    n_shards = max(1, min(team.size, n_rows // FEWEST_ROWS))
-    deal = partial(_deal, encode, n_rows, n_shards)
+    n_shards = max(1, min(pool.size, n_rows // FEWEST_ROWS))
+    split = partial(_split_block, encode, n_rows, n_shards)
 
     def make(shards: list[int]) -> list[Future]:
-        hands = [
-            team.submit(deal, block, first, count)
+        pieces = [
+            pool.submit(split, block, first, count)
             for block, first, count in zip(blocks.futures(), firsts, counts, strict=True)
             if count
         ]
         return [
-            team.submit(joined, team.submit_each(operator.itemgetter(shard), hands), place=shard)
+            pool.submit(joined, pool.submit_each(operator.itemgetter(shard), pieces), slot=shard)
             for shard in shards
         ]
 
-    return Kept(n_shards, make)
+    return Persisted(n_shards, make)
 
 
-def _deal(
+def _split_block(
     encode: Callable[[pd.DataFrame], Rows],
     n_rows: int,
     n_shards: int,
@@ -63,4 +65,4 @@ def _deal(
         raise DataError("The table changed during training: a partition now has another number of rows.")
     shards = shard_of(np.arange(first, first + count), n_rows, n_shards)
     ends = np.bincount(shards, minlength=n_shards).cumsum()
-    return [rows.take(hand) for hand in np.split(shards.argsort(kind="stable"), ends[:-1])]
+    return [rows.take(index) for index in np.split(shards.argsort(kind="stable"), ends[:-1])]

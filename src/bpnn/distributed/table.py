@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias, TypeVar
 import pandas as pd
 
 from bpnn.distributed.rows import ClusterRows
-from bpnn.distributed.sharding import deal_out
-from bpnn.distributed.worker_pool import Future, Kept, Team, connect
+from bpnn.distributed.sharding import make_shards
+from bpnn.distributed.worker_pool import Future, Persisted, WorkerPool, connect
 from bpnn.engines.interface import LargeRows
 from bpnn.streaming.buffers import in_order
 from bpnn.streaming.local import LocalTable
@@ -20,30 +20,30 @@ Change: TypeAlias = Callable[[pd.DataFrame], pd.DataFrame]
 
 
 class ClusterTable(NamedTuple):
-    team: Team
-    blocks: Kept
+    pool: WorkerPool
+    blocks: Persisted
     changes: tuple[Change, ...] = ()
 
     def map(self, function: Callable[[pd.DataFrame], T]) -> Iterator[T]:
-        team, work = self.team, partial(_changed, function, self.changes)
+        pool, work = self.pool, partial(_changed, function, self.changes)
         started: dict[int, Future] = {}
 
         def result_of(number: int) -> T:
-            for each in range(number, min(number + 4 * team.size * team.threads, len(self.blocks))):
+            for each in range(number, min(number + 4 * pool.size * pool.threads, len(self.blocks))):
                 if each not in started or started[each].cancelled():
-                    started[each] = team.submit(work, *self.blocks.futures([each]))
-            return team.gather([started.pop(number)])[0]
+                    started[each] = pool.submit(work, *self.blocks.futures([each]))
+            return pool.gather([started.pop(number)])[0]
 
         for number in range(len(self.blocks)):
-            yield team.persevere(partial(result_of, number))
+            yield pool.with_retries(partial(result_of, number))
 
     def then(self, change: Change) -> "ClusterTable":
         return self._replace(changes=(*self.changes, change))
 
     def rows(self, encoded: Encoded) -> LargeRows:
         counts = encoded.counts.tolist()
-        shards = deal_out(self.team, self.blocks, partial(_changed, encoded.encode, self.changes), counts)
-        return ClusterRows(self.team, shards, sum(counts), encoded.total_weight, encoded.sample)
+        shards = make_shards(self.pool, self.blocks, partial(_changed, encoded.encode, self.changes), counts)
+        return ClusterRows(self.pool, shards, sum(counts), encoded.total_weight, encoded.sample)
 
 
 @contextmanager
@@ -52,13 +52,13 @@ def spread(address: str, table: LocalTable) -> Iterator[ClusterTable]:
 
     A block is read when it is first needed, and again if the worker that held it dies.
     """
-    with connect(address) as team:
-        blocks = in_order(table.n_pieces, table.piece_bytes, fewest=team.size)
+    with connect(address) as pool:
+        blocks = in_order(table.n_pieces, table.piece_bytes, fewest=pool.size)
 
         def send(numbers: list[int]) -> list[Future]:
-            return [team.send(table.read(blocks[n]), place=n) for n in numbers]
+            return [pool.scatter(table.read(blocks[n]), slot=n) for n in numbers]
 
-        yield ClusterTable(team, Kept(len(blocks), send))
+        yield ClusterTable(pool, Persisted(len(blocks), send))
 
 
 def _changed(function: Callable[[pd.DataFrame], T], changes: tuple[Change, ...], block: pd.DataFrame) -> T:

@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpnn.engines.interface import Descent, Engine, Rows, Stepper, Steps, Task
+from bpnn.engines.textbook import TextbookEngine
 from bpnn.nn.layers import Architecture, aligned_zeros
 from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array
@@ -23,10 +25,10 @@ class Round(NamedTuple):
     steps: Steps
 
 
-class Bench:
+class ShardRunner:
     """Keeps the engine's task and stepper from round to round. They never change a result, only its speed.
 
-    Dask holds a bench as a task's result, so it goes when the client lets go of it.
+    Dask holds it as a task's result, so it goes when the client lets go of it.
     """
 
     def __init__(self, engine: Callable[[], Engine], architecture: Architecture, loss: Loss, shard: int):
@@ -35,7 +37,7 @@ class Bench:
         self._rows: Rows | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Bench, (self.engine, self.architecture, self.loss, self.shard)
+        return ShardRunner, (self.engine, self.architecture, self.loss, self.shard)
 
     def task(self, rows: Rows) -> Task:
         if rows is not self._rows:
@@ -63,29 +65,35 @@ class Bench:
         return descent, self._stepper
 
 
-def sum_over_rows(method: str, bench: Bench, rows: Rows, parameters: Array) -> tuple[Any, ...]:
+def sum_over_rows(method: str, runner: ShardRunner, rows: Rows, parameters: Array) -> tuple[Any, ...]:
     """Call the task's method of that name."""
-    with bench.lock:
-        sums = getattr(bench.task(rows), method)(parameters)
+    with runner.lock:
+        sums = getattr(runner.task(rows), method)(parameters)
         return (sums,) if method == "loss" else (sums[0], *(array.copy() for array in sums[1:]))
 
 
-def take_steps(bench: Bench, rows: Rows, work: Round) -> tuple[float, float, float, Array]:
+def take_steps(runner: ShardRunner, rows: Rows, work: Round) -> tuple[float, float, float, Array]:
     """Return the loss and the weight of the rows that were seen; and that weight times Σ w² and the move."""
-    with bench.lock:
-        descent, stepper = bench.ready_for(rows, work)
+    with runner.lock:
+        descent, stepper = runner.ready_for(rows, work)
         # A shard with a row fewer may lack the epoch's last batch.
         count = -(-rows.n_rows // descent.batch_size) - work.first_batch
         steps = work.steps.take(slice(count))
         if not len(steps.size):
             return 0.0, 0.0, 0.0, np.zeros_like(work.start)
         if steps.dropout_key is not None:  # the engine adds a row's number, which other shards have too
-            offset = np.uint32(bench.shard * 0x9E3779B9 % 2**32)
+            offset = np.uint32(runner.shard * 0x9E3779B9 % 2**32)
             steps = steps._replace(dropout_key=steps.dropout_key + offset)
-        with bench.task(rows).in_use(), np.errstate(all="ignore"):
+        with runner.task(rows).in_use(), np.errstate(all="ignore"):
             log = stepper(work.first_batch, steps)
             weight, moved = (
                 float(log.weight.sum()),
                 np.stack([descent.parameters, *descent.state]) - work.start,
             )
             return float(log.loss.sum()), weight, float((log.weight * log.squares).sum()), weight * moved
+
+
+def engine_like(engine: Engine, n_jobs: int | None) -> Callable[[], Engine]:
+    """A worker makes its own engine, since it may have another kind of processor."""
+    kind: Callable[..., Engine] = type(engine)
+    return kind if isinstance(engine, TextbookEngine) else partial(kind, n_jobs)

@@ -12,27 +12,34 @@ from contextlib import contextmanager, suppress
 from contextvars import Context
 from typing import Any, TypeAlias, TypeVar
 
-from distributed import Client, KilledWorker, get_client, secede
-from distributed.client import ClosedClientError
-from distributed.comm import CommClosedError
-from distributed.utils import thread_state
+from joblib import parallel_config
 
 from bpnn.engines.cancellation import check_cancelled
-from bpnn.errors import ClusterError
+from bpnn.errors import ClusterError, SettingError
 from bpnn.support.version import __version__
 
+try:
+    from distributed import Client, KilledWorker, get_client, secede
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+    from distributed.utils import thread_state
+except ImportError as error:
+    raise SettingError(
+        'Training on Dask needs the dask and distributed packages. Install them: pip install "bpnn[dask]"'
+    ) from error
+
 T = TypeVar("T")
-Future: TypeAlias = Any  # of a value on a worker. As an argument of `Team.submit` it stands for the value.
+Future: TypeAlias = Any  # of a value on a worker. As an argument of `submit` it stands for the value.
 
 FIRST_WAIT = 5  # seconds, for the scheduler and for its first worker
 LONGEST_WAIT = 120  # seconds without any worker in mid-fit: time enough to replace a machine
-ROLL_CALL = 1.0  # seconds between looks at who is alive
+CHECK_INTERVAL = 1.0  # seconds between looks at who is alive
 POLL = 0.1  # seconds
 ATTEMPTS = 8
 LOST = "The connection to the Dask scheduler was lost."
 
 
-class Abandoned(Exception):
+class JobCancelled(Exception):
     """Nobody waits for the result any more."""
 
 
@@ -48,7 +55,7 @@ class _Client(Client):  # type: ignore[misc]
 
 
 @contextmanager
-def connect(address: str) -> Iterator["Team"]:
+def connect(address: str) -> Iterator["WorkerPool"]:
     try:
         client = _Client(address, timeout=FIRST_WAIT, set_as_default=False)
     except (OSError, ValueError) as error:
@@ -57,25 +64,32 @@ def connect(address: str) -> Iterator["Team"]:
             "printed, which looks like tcp://HOST:8786."
         ) from error
     with client:
-        yield Team(client)
+        yield WorkerPool(client)
 
 
-def current_team() -> "Team | None":
+@contextmanager
+def backend(address: str) -> Iterator[None]:
+    """Make the cluster at that address joblib's backend."""
+    with connect(address) as pool, parallel_config(backend="dask", client=pool.client):
+        yield
+
+
+def current_pool() -> "WorkerPool | None":
     try:
         client = get_client()
     except ValueError:
         return None
-    if on_a_worker():  # a task that waits for other tasks must give up its place, unless it has already
+    if on_a_worker():  # a task that waits for other tasks must give up its thread, unless it has already
         with suppress(KeyError):
             secede()
-    return Team(client)
+    return WorkerPool(client)
 
 
 def on_a_worker() -> bool:
     return hasattr(thread_state, "execution_state")
 
 
-class Team:
+class WorkerPool:
     """`size` and `threads` stay as they were at the start, since results depend on them. Thread-safe."""
 
     def __init__(self, client: Client) -> None:
@@ -91,40 +105,44 @@ class Team:
         self.size = len(workers)
         self.threads: int = min(worker["nthreads"] for worker in workers.values())
         self.memory: float = min(worker["memory_limit"] or math.inf for worker in workers.values())
-        self._homes, self._called, self._lock = sorted(workers), time.monotonic(), threading.Lock()
-        self._deserted = math.inf  # since when there has been no worker
-        self._lodgers: list[tuple[object, float]] = []
-        self._room = threading.Condition()
+        self._assigned, self._checked, self._lock = sorted(workers), time.monotonic(), threading.Lock()
+        self._empty_since = math.inf
+        self._reservations: list[tuple[object, float]] = []
+        self._memory_freed = threading.Condition()
 
-    def submit(self, function: Callable[..., object], *arguments: object, place: int | None = None) -> Future:
-        """Work with the same `place` goes to the same worker, as long as that lives."""
-        home = {} if place is None else {"workers": [self._home(place)], "allow_other_workers": True}
-        return self.client.submit(function, *arguments, pure=False, **home)
+    def submit(self, function: Callable[..., object], *arguments: object, slot: int | None = None) -> Future:
+        """Work with the same `slot` goes to the same worker, as long as that lives."""
+        where = {} if slot is None else {"workers": [self._worker_of(slot)], "allow_other_workers": True}
+        return self.client.submit(function, *arguments, pure=False, **where)
 
     def submit_each(self, function: Callable[..., object], *arguments: Sequence[object]) -> list[Future]:
         return self.client.map(function, *arguments, pure=False)
 
-    def send(self, value: object, place: int) -> Future:
+    def scatter(self, value: object, slot: int) -> Future:
         """The scheduler keeps no copy, so whatever stands on this value is cancelled if its worker dies."""
         check_cancelled()
-        return _apart(self.client.scatter, [value], [self._home(place)], hash=False, timeout=FIRST_WAIT)[0]
+        return _in_empty_context(
+            self.client.scatter, [value], [self._worker_of(slot)], hash=False, timeout=FIRST_WAIT
+        )[0]
 
-    def gather(self, futures: Sequence[Future], abandoned: Callable[[], bool] = bool) -> list[Any]:
+    def gather(self, futures: Sequence[Future], cancelled: Callable[[], bool] = bool) -> list[Any]:
         """Wait for the values, in a way that Ctrl-C can end on any thread."""
         results = _results(self.client, list(futures))
-        gathering = _apart(asyncio.run_coroutine_threadsafe, results, self.client.loop.asyncio_loop)
+        gathering = _in_empty_context(
+            asyncio.run_coroutine_threadsafe, results, self.client.loop.asyncio_loop
+        )
         try:
             while wait([gathering], POLL).not_done:
-                if abandoned():
-                    raise Abandoned
+                if cancelled():
+                    raise JobCancelled
                 check_cancelled()
-                self._call_the_roll()
+                self._check_workers()
             return gathering.result()
         finally:
             gathering.cancel()
 
-    def persevere(self, attempt: Callable[[], T]) -> T:
-        """Dask repeats the tasks that a dead worker loses, but cancels those that need what was `send`."""
+    def with_retries(self, attempt: Callable[[], T]) -> T:
+        """Dask repeats the tasks that a dead worker loses, but cancels those that need what was scattered."""
         for number in range(ATTEMPTS):
             try:
                 return attempt()
@@ -139,41 +157,41 @@ class Team:
                 # Its frames refer to it and to the rows, which would stay on the workers until a collection.
                 failure = error.with_traceback(None)
             time.sleep(0.05 * 2**number)  # for the news of all that was lost to arrive
-            self._called -= ROLL_CALL
+            self._checked -= CHECK_INTERVAL
         raise ClusterError(f"The Dask cluster lost this work {ATTEMPTS} times in a row.") from failure
 
     @contextmanager
-    def room_for(self, rows: object, memory: float) -> Iterator[None]:
+    def reserve_memory(self, rows: object, memory: float) -> Iterator[None]:
         """Make fits that run at once take turns, if the workers cannot hold the rows of all."""
-        lodger = rows, memory
-        with self._room:
-            while sum(dict([*self._lodgers, lodger]).values()) > self.memory:
-                self._room.wait(POLL)
+        reservation = rows, memory
+        with self._memory_freed:
+            while sum(dict([*self._reservations, reservation]).values()) > self.memory:
+                self._memory_freed.wait(POLL)
                 check_cancelled()
-            self._lodgers.append(lodger)
+            self._reservations.append(reservation)
         try:
             yield
         finally:
-            with self._room:
-                self._lodgers.remove(lodger)
-                self._room.notify_all()
+            with self._memory_freed:
+                self._reservations.remove(reservation)
+                self._memory_freed.notify_all()
 
-    def _home(self, place: int) -> str:
-        self._call_the_roll()
-        return self._homes[place % self.size]
+    def _worker_of(self, slot: int) -> str:
+        self._check_workers()
+        return self._assigned[slot % self.size]
 
-    def _call_the_roll(self) -> None:
+    def _check_workers(self) -> None:
         """Dask alone would wait for ever for a worker."""
         with self._lock:
-            if (now := time.monotonic()) - self._called < ROLL_CALL:
+            if (now := time.monotonic()) - self._checked < CHECK_INTERVAL:
                 return
             try:
-                alive = sorted(_apart(self.client.nthreads))
+                alive = sorted(_in_empty_context(self.client.nthreads))
             except OSError as error:
                 raise ClusterError(LOST) from error
-            self._homes, self._called = rehoused(self._homes, alive), now
-            self._deserted = math.inf if alive else min(self._deserted, now)
-            if now - self._deserted > LONGEST_WAIT:
+            self._assigned, self._checked = reassigned(self._assigned, alive), now
+            self._empty_since = math.inf if alive else min(self._empty_since, now)
+            if now - self._empty_since > LONGEST_WAIT:
                 raise ClusterError(f"All the Dask workers have been gone for {LONGEST_WAIT} seconds.")
 
 
@@ -183,23 +201,23 @@ async def _results(client: Client, futures: list[Future]) -> list[Any]:
     return values if len(values) == len(futures) else await client.gather(futures, asynchronous=True)
 
 
-def _apart(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
+def _in_empty_context(function: Callable[..., T], *arguments: Any, **options: Any) -> T:
     """A connection keeps the context that opened it alive, and with it the caller's fit and its rows."""
     return Context().run(function, *arguments, **options)
 
 
-def rehoused(homes: Sequence[str], alive: Sequence[str]) -> list[str]:
-    """Move places from dead workers, and from crowded ones, to those that have the fewest."""
-    moved, load = list(homes), Counter(homes)
-    for place, home in enumerate(homes if alive else ()):
+def reassigned(assigned: Sequence[str], alive: Sequence[str]) -> list[str]:
+    """Move slots from dead workers, and from crowded ones, to those that have the fewest."""
+    moved, load = list(assigned), Counter(assigned)
+    for slot, worker in enumerate(assigned if alive else ()):
         emptiest = min(alive, key=load.__getitem__)
-        if home not in alive or load[home] > load[emptiest] + 1:
-            moved[place] = emptiest
-            load.update({home: -1, emptiest: 1})
+        if worker not in alive or load[worker] > load[emptiest] + 1:
+            moved[slot] = emptiest
+            load.update({worker: -1, emptiest: 1})
     return moved
 
 
-class Kept:
+class Persisted:
     """Values that stay on the workers while this object lives. Those that Dask gives up are made again."""
 
     def __init__(self, count: int, make: Callable[[list[int]], list[Future]]) -> None:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from bpnn.distributed.lazy import lazy_on_dask
+from bpnn.distributed import lazy_on_dask
 from bpnn.dropin import labels
 from bpnn.dropin.base import BaseMLP, learns_in_steps
 from bpnn.dropin.settings import CLASS_WEIGHT, SHARED, Allowed

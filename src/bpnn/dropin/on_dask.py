@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import DTypeLike
 from sklearn.base import is_classifier
 
-from bpnn.distributed.numeric import NumericTable, Part, Spread
-from bpnn.distributed.partitions import check_matrix
+from bpnn.distributed import check_matrix
+from bpnn.distributed.numeric import EncodedRows, NumericBlock, NumericTable
 from bpnn.dropin.inputs import read_inputs, read_targets, read_weights
 from bpnn.dropin.labels import find_classes
 from bpnn.engines.interface import Rows
@@ -32,7 +32,7 @@ class OnDask:
         if is_classifier(model) and self.y.ndim == 1:
             self.y, self.totals = map(np.concatenate, zip(*self.table.map(_labels), strict=True))
 
-    def rows(self, dtype: DTypeLike, held: Rows | None, held_share: float | None) -> Spread:
+    def rows(self, dtype: DTypeLike, held: Rows | None, held_share: float | None) -> EncodedRows:
         """The model must know its outputs by now. `held` are any validation rows that were given."""
         model = self.model
         reader = type(model)(**model.get_params() | {"callback": None, "random_state": None})
@@ -42,27 +42,29 @@ class OnDask:
             classes = model._rows(self.X, self.y, self.totals, "", float)
             encode, held = partial(_reweighed, reader, classes, encode), model._reweigh(classes, held)[1]
         spread = self.table.rows(encode, held_share)
-        if spread.held and spread.held.n_rows < 2:
+        if spread.validation and spread.validation.n_rows < 2:
             raise DataError(
                 f"The validation set is too small: validation_fraction={held_share} holds back "
-                f"{spread.held.n_rows} rows, and a score needs 2. Raise it, or turn early_stopping off."
+                f"{spread.validation.n_rows} rows, and a score needs 2. Raise it, or turn early_stopping off."
             )
-        return spread._replace(held=held or spread.held)
+        return spread._replace(validation=held or spread.validation)
 
 
-def _targets(part: Part) -> Array:
+def _targets(part: NumericBlock) -> Array:
     return part.y.ravel() if part.y.shape[1:] == (1,) else part.y
 
 
-def _labels(part: Part) -> tuple[Array, Array]:
+def _labels(part: NumericBlock) -> tuple[Array, Array]:
     find_classes(y := _targets(part))  # refuses what are no labels
     firsts, totals = label_totals(y, read_weights("sample_weight", part.weight, len(y), float))
     return y[firsts], totals
 
 
-def _rows(reader: Any, dtype: DTypeLike, part: Part) -> Rows:
+def _rows(reader: Any, dtype: DTypeLike, part: NumericBlock) -> Rows:
     return reader._rows(read_inputs(reader, part.X), _targets(part), part.weight, "", dtype)
 
 
-def _reweighed(reader: Any, classes: Rows, encode: Callable[[Part], Rows], part: Part) -> Rows:
+def _reweighed(
+    reader: Any, classes: Rows, encode: Callable[[NumericBlock], Rows], part: NumericBlock
+) -> Rows:
     return reader._reweigh(classes, encode(part))[1]

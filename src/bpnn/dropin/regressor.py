@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
-from bpnn.distributed.lazy import lazy_on_dask
+from bpnn.distributed import lazy_on_dask
 from bpnn.dropin.base import BaseMLP, learns_in_steps
 from bpnn.dropin.settings import POSITIVE, QUANTILE, SHARED, Allowed, one_of
 from bpnn.dropin.validation import Scorer, explained_share

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.random import RandomState
 from numpy.typing import ArrayLike, DTypeLike
 
-from bpnn.distributed.lazy import lazy_on_dask
+from bpnn.distributed import lazy_on_dask
 from bpnn.engines import DEVICES, ENGINES, make_engine
 from bpnn.engines.interface import AnyRows, Rows
 from bpnn.engines.perceptron import Perceptron, copy_into

@@ -11,7 +11,7 @@ from bpnn.solvers.gauss_newton import memory_for
 from bpnn.solvers.lm import LevenbergMarquardt
 from bpnn.solvers.monitor import History, Monitor
 from bpnn.support.arrays import Array
-from bpnn.training.executor import side_by_side
+from bpnn.training.executor import run_fits
 from bpnn.training.loop import train
 
 Rank: TypeAlias = tuple[bool, float]  # whether a fit diverged, and its error
@@ -41,7 +41,7 @@ def restarts(
         best[:] = [min([*best, (rank, number, fit)])]
 
     try:
-        side_by_side(count, workers, start, _train_and_rank, finish)
+        run_fits(count, workers, start, _train_and_rank, finish)
     finally:
         if best and into is not None:
             into[:] = best[0][2].monitor.parameters

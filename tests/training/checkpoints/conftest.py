@@ -39,8 +39,9 @@ def killed(monkeypatch):
         write, count = checkpointer.write_state, itertools.count(1)
 
         def write_then_die(path, state, durable):
-            if within_lbfgs or "evaluations" not in state["solver"]:
-                write(path, state, durable=durable)
+            if "evaluations" in state["solver"] and not within_lbfgs:
+                return
+            write(path, state, durable=durable)
             if next(count) == saves:
                 os.kill(os.getpid(), signal.SIGKILL)
 

@@ -13,9 +13,9 @@ from tests.on_dask.support import da, flat, smooth, submissions  # isort: split
 
 import bpnn
 from bpnn.cli import main
-from bpnn.distributed import executor as errands
+from bpnn.distributed import executor
 from bpnn.errors import DataError
-from bpnn.training.workers import on_all_cores
+from bpnn.training.executor import run_jobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -25,7 +25,10 @@ X, y = smooth(300)
 def here_and_there(client, function):
     """Also return how many fits the workers were sent."""
     here = function()
-    with joblib.parallel_config(backend="dask", client=client), submissions(errands._unpack_and_run) as sent:
+    with (
+        joblib.parallel_config(backend="dask", client=client),
+        submissions(executor._unpickle_and_run) as sent,
+    ):
         return here, function(), len(sent)
 
 
@@ -38,7 +41,7 @@ def test_jobs_come_back_in_order_though_one_kills_its_worker(client, tmp_path):
 
     frame, seen = pd.DataFrame({"a": range(10, 16)}), []
     with joblib.parallel_config(backend="dask"):
-        results = on_all_cores([partial(job, frame, n) for n in range(6)], lambda *done: seen.append(done))
+        results = run_jobs([partial(job, frame, n) for n in range(6)], lambda *done: seen.append(done))
     values, processes = zip(*results, strict=True)
     assert values == tuple(range(10, 16))
     assert os.getpid() == processes[0] not in processes[1:]
@@ -56,7 +59,7 @@ def test_a_jobs_error_does_not_wait_for_the_others(client, tmp_path):
 
     client.wait_for_workers(2)
     with joblib.parallel_config(backend="dask"), pytest.raises(DataError, match="a bad fold"):
-        on_all_cores([int, fail, endless])
+        run_jobs([int, fail, endless])
     (tmp_path / "over").touch()
 
 
@@ -116,6 +119,6 @@ def test_the_command_line_searches_on_a_scheduler(client, tmp_path, capsys):
             )
         return json.loads(capsys.readouterr().out)["search"]
 
-    with submissions(errands._unpack_and_run) as sent:
+    with submissions(executor._unpickle_and_run) as sent:
         assert search("--scheduler", client.scheduler.address) == search()
     assert len(sent) == 3 + 3  # three fits, and the restarts of the one that runs here
