@@ -19,7 +19,7 @@ from bpnn.engines.gpu.task import GpuTask
 from bpnn.engines.interface import Descent, Rows, Steps
 from bpnn.nn import optimizers
 from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.layers import Architecture, PeriodicEmbedding
 from bpnn.nn.losses import Loss
 
 
@@ -36,15 +36,17 @@ class Hopper:
         return 0
 
 
-def kernels_of(hidden, output, loss, dtype, rule, *, units, rows, embeds=False, bf16=False):
+def kernels_of(hidden, output, loss, dtype, optimizer, *, units, rows, embeds=False, bf16=False):
     """Return the kernels that a step would launch or, with no rule, a pass for the loss."""
     sizes = (3, *[units] * len(hidden), 2)
-    architecture = Architecture.mlp(sizes, (*hidden, output), Embedding(2) if embeds else None)
+    architecture = Architecture.mlp(sizes, (*hidden, output), PeriodicEmbedding(2) if embeds else None)
     data = Rows(np.zeros((rows, 3), dtype), np.zeros(rows, dtype))
     task, w = GpuTask(device.Device(), architecture, loss, data), np.zeros(architecture.n_parameters, dtype)
     launched.clear()
-    if rule:
-        descent = Descent(w, rule, (w,) * rule.n_state, rows, np.arange(rows, dtype=np.uint32), bf16=bf16)
+    if optimizer:
+        descent = Descent(
+            w, optimizer, (w,) * optimizer.n_state, rows, np.arange(rows, dtype=np.uint32), bf16=bf16
+        )
         task.stepper(descent)(0, Steps(np.ones(2)))
     else:
         task.loss(w)

@@ -10,19 +10,9 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpnn.engines.cpu import (
-    CpuEngine,
-    algebra,
-    dense_layer,
-    descent,
-    inputs,
-    layout,
-    multiply,
-    plans,
-    program,
-)
+from bpnn.engines.cpu import CpuEngine, algebra, descent, inputs, layers, layout, multiply, plans, program
 from bpnn.engines.cpu import engine as cpu_engine
-from bpnn.engines.cpu.codegen.target import Target, runnable_targets
+from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.curvature import gauss_newton_plan
 from bpnn.engines.gpu import GpuEngine
 from bpnn.engines.interface import Descent, Engine, Rows, Steps
@@ -30,9 +20,10 @@ from bpnn.engines.textbook import TextbookEngine
 from bpnn.nn import dropout, optimizers
 from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
 from bpnn.nn.initializers import initialize
-from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.layers import Architecture, PeriodicEmbedding
 from bpnn.nn.losses import Loss
 from tests.engines import gpu_support
+from tests.engines.cpu_support import runnable_targets
 
 POISON = 0xFF  # as a float it is NaN, so reading it spoils the result
 AWKWARD = [1, 2, 3, 4, 5, 7, 8, 9, 13, 15, 16, 17, 23, 31, 32, 33, 47, 63, 64, 65, 97, 129]
@@ -45,7 +36,7 @@ HEADS = [
     (Loss("quantile", 0.8), "identity"),
     (Loss("absolute"), "identity"),
 ]
-RULES = [
+OPTIMIZERS = [
     optimizers.sgd(),
     optimizers.sgd(0.9),
     optimizers.sgd(0.9, nesterov=True),
@@ -110,23 +101,23 @@ class Case(NamedTuple):
             bind(bound, *arguments)
             self.guards.bound.append(bound)
 
-        def forced_layout(target, code, architecture, rows, threads, learns, sparse):
-            chosen = choose(target, code, architecture, rows, threads, learns, sparse)._replace(
-                **self.overrides
+        def forced_layout(spec, rows, threads, learns):
+            chosen = choose(spec, rows, threads, learns)._replace(**self.overrides)
+            directions = tuple(
+                d and not (spec.sparse_index and n < 2) for n, d in enumerate(chosen.along_samples)
             )
-            directions = tuple(d and not (sparse and n < 2) for n, d in enumerate(chosen.along_samples))
             return chosen._replace(along_samples=directions, block_rows=min(chosen.block_rows, rows))
 
         with (
             mock.patch.object(program, "allocate", lambda size: np.full(size, POISON, np.uint8)),
             mock.patch.object(program.Bound, "__init__", recording_bind),
             mock.patch.object(plans, "choose_layout", forced_layout),
-            mock.patch.multiple(descent, FUSED_BYTES=200, MASKED_PARAMETERS=100),
+            mock.patch.multiple(descent, choose_layout=forced_layout, FUSED_BYTES=200, MASKED_PARAMETERS=100),
             mock.patch.object(algebra, "SHARE_CYCLES", 20),
-            mock.patch.object(dense_layer, "STAGE_BYTES", 2048),
+            mock.patch.object(layers, "STAGE_BYTES", 2048),
             mock.patch.multiple(multiply, PACK_ROWS=9, PACK_BYTES=200),
             mock.patch.object(cpu_engine, "LEAST_CALL_ROWS", 60),
-            mock.patch.object(Target, "cache_bytes", 2**13),
+            mock.patch.object(CpuTarget, "cache_bytes", 2**13),
             mock.patch.object(layout, "THREAD_CYCLES", 1),
             mock.patch.multiple(inputs, HELPER_SHARES=1, CALL_PRODUCTS=1),
         ):
@@ -157,7 +148,7 @@ def cases(draw, device, widest=129, plain=False):
     front = "dense" if plain else draw(st.sampled_from(["dense", "dense", "dense", "sparse", "embedded"]))
     if front == "embedded":
         counts = (draw(st.integers(1, most)) for most in (sizes[0], 8, 3))
-        architecture = architecture._replace(embedding=Embedding(*counts))
+        architecture = Architecture.mlp(sizes, architecture.activations, PeriodicEmbedding(*counts))
     if front == "sparse":
         X = scipy.sparse.csr_array(X * (rng.rand(*X.shape) < 0.3))
         index = draw(st.sampled_from([np.int32, np.int64]))
@@ -177,11 +168,10 @@ def cases(draw, device, widest=129, plain=False):
     parameters = initialize("glorot", architecture, rng, dtype) + rng.uniform(
         -0.1, 0.1, architecture.n_parameters
     ).astype(dtype)
-    parameters[architecture.block_starts[-1] :] *= 8
     choices = {
         "splits_rows": st.booleans(),
         "block_rows": st.sampled_from([1, 5, 16, 40]),
-        "along_samples": st.tuples(*[st.booleans()] * len(sizes)),
+        "along_samples": st.tuples(*[st.booleans()] * (1 + len(architecture.layers))),
     }
     if device == "cuda":
         flags = dict.fromkeys(["one_program", "large_tiles", "in_pieces"], st.booleans())
@@ -209,7 +199,7 @@ def on_each_device(examples, **options):
     return decorate
 
 
-@on_each_device({"cpu": 40, "cuda": 15})
+@on_each_device({"cpu": 40})
 def test_predictions_agree(case, data):
     with case.guarded():
         got = case.engine.predictor(case.architecture, case.parameters)(case.rows.X)
@@ -237,7 +227,7 @@ def test_gauss_newton_matrices_agree(case, data):
 
 @on_each_device({"cpu": 50, "cuda": 25})
 def test_steps_agree(case, data):
-    n_rows, rule = len(case.rows.Y), data.draw(st.sampled_from(RULES))
+    n_rows, rule = len(case.rows.Y), data.draw(st.sampled_from(OPTIMIZERS))
     batch_size = min(n_rows, data.draw(st.just(n_rows) | st.sampled_from([*AWKWARD, 300])))
     n_batches = -(-n_rows // batch_size)
     shuffles, measures, decay, batch_decay, drops, shrinks, factors = (

@@ -19,13 +19,13 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from bpnn.engines import cancellation as giving_up
+from bpnn.engines import cancellation as cancellation
 from bpnn.engines import make_engine
 from bpnn.engines.interface import Descent, NotFiniteInput, Rows, Steps
 from bpnn.errors import DataError, SettingError
 from bpnn.nn import dropout, optimizers
 from bpnn.nn.activations import LEAK
-from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.layers import Architecture, PeriodicEmbedding
 from bpnn.nn.losses import Loss
 from tests.engines.gpu_support import interpreted, watched
 from tests.engines.test_agreement import HEADS, HIDDEN
@@ -63,9 +63,9 @@ def test_every_head_keeps_float64s_digits(cuda, loss, output):
     ("sizes", "embedding", "n_rows", "path"),
     [
         ((3, *[2] * len(HIDDEN), 2), None, 4, {"one_program": True}),
-        ((34, 3, 2), Embedding(33, 2, 2), 35, {"one_program": False, "in_pieces": True}),
+        ((34, 3, 2), PeriodicEmbedding(33, 2, 2), 35, {"one_program": False, "in_pieces": True}),
         ((65, 66, 67), None, 68, {"one_program": False, "large_tiles": True}),
-        ((3, 33, 4, 2), Embedding(2, 2, 2), 34, {"one_program": True, "by_cublas": True}),
+        ((3, 33, 4, 2), PeriodicEmbedding(2, 2, 2), 34, {"one_program": True, "by_cublas": True}),
     ],
 )
 def test_steps_with_every_option(cuda, sizes, embedding, n_rows, path):
@@ -131,7 +131,7 @@ def test_wide_layers_go_to_cublas_unless_it_would_round_otherwise(
 
 
 def test_nan_is_never_lost(cuda):
-    architecture = TINY._replace(activations=("relu", "softmax"))
+    architecture = Architecture.mlp(TINY.sizes, ("relu", "softmax"))
     rows, w = problem(architecture, 2)
     w[0] = np.nan
     assert np.isnan(make_engine("cuda").task(architecture, Loss("cross_entropy", clip=0.1), rows).loss(w))
@@ -218,9 +218,9 @@ class StandInForCuda:
                 cuda.captured.append(len(recorded))
 
             def replay(self):
-                from bpnn.engines.gpu.device import TURN
+                from bpnn.engines.gpu.device import DEVICE_LOCK
 
-                with TURN:  # for the interpreter's sake
+                with DEVICE_LOCK:  # for the interpreter's sake
                     cuda.own.replaying = True
                     cuda.enqueue(lambda: [work() for work in recorded], "replay")
                     cuda.own.replaying = False
@@ -289,9 +289,9 @@ def test_fits_on_threads_replay_graphs_of_their_own(stand_in, monkeypatch, cubla
 
 
 def test_a_fit_on_another_thread_gives_up_after_ctrl_c(cuda, monkeypatch):
-    monkeypatch.setattr(giving_up, "GRACE", 0)
+    monkeypatch.setattr(cancellation, "GRACE", 0)
     rows, w = problem(LINE, 2)
-    with pytest.raises(KeyboardInterrupt), giving_up.cancel_when(lambda: True):
+    with pytest.raises(KeyboardInterrupt), cancellation.cancel_when(lambda: True):
         make_engine("cuda").task(LINE, SQUARED, rows).gauss_newton(w)
 
 
@@ -302,9 +302,9 @@ def test_a_task_gives_up_its_memory_without_waiting_for_the_collector(cuda):
     gc.disable()
     try:
         stepper(0, Steps(np.ones(1))), task.gauss_newton(w)
-        held = [weakref.ref(x) for x in (*task.data, stepper.runner.signals, task._forward.signals)]
+        vectors = [weakref.ref(x) for x in (*task.data, stepper.runner.signals, task._forward.signals)]
         del task, stepper
-        assert [ref() for ref in held] == [None] * len(held)
+        assert [ref() for ref in vectors] == [None] * len(vectors)
     finally:
         gc.enable()
 

@@ -110,7 +110,7 @@ def test_calls_grow_long_beside_the_copying_of_the_weights(cuda, monkeypatch):
     from bpnn.engines.gpu import task
     from bpnn.solvers import descent
 
-    lengths, call, ticks = [], task._Stepper.__call__, itertools.count()
+    lengths, call, ticks = [], task.GpuStepper.__call__, itertools.count()
 
     def counted(stepper, first_batch, steps):
         lengths.append(len(steps.size))
@@ -119,7 +119,7 @@ def test_calls_grow_long_beside_the_copying_of_the_weights(cuda, monkeypatch):
     clock = SimpleNamespace(perf_counter=lambda: 0.03 * next(ticks))  # so a call seems to be all copying
     for module in (task, descent):
         monkeypatch.setattr(module, "time", clock)
-    monkeypatch.setattr(task._Stepper, "__call__", counted)
+    monkeypatch.setattr(task.GpuStepper, "__call__", counted)
     monkeypatch.setattr(descent, "MOST_STEPS", 6)
     bpnn.Network([2, 1], seed=0, device="cuda").train(X, CLASSES > 0, epochs=1, batch_size=2)
     assert lengths == [6, 6]

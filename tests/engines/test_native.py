@@ -8,6 +8,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import llvmlite.binding as llvm
 import numpy as np
 import pytest
 import scipy.sparse
@@ -17,13 +18,14 @@ import bpnn
 from bpnn.engines.cpu import CpuEngine, descent, engine, plans, program
 from bpnn.engines.cpu.algebra import Algebra
 from bpnn.engines.cpu.codegen import compiler
-from bpnn.engines.cpu.codegen.target import Target, runnable_targets
+from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.matrix import dense, effect
 from bpnn.engines.interface import Descent, Rows, Steps
 from bpnn.engines.threads import thread_limit
 from bpnn.nn import dropout, optimizers
-from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.layers import Architecture, PeriodicEmbedding
 from bpnn.nn.losses import Loss
+from tests.engines.cpu_support import runnable_targets
 
 
 def applied(xp, name, x):
@@ -88,7 +90,9 @@ def test_denormals_work_again_after_a_call():
 
 def test_the_embedding_gradient_matches_central_differences():
     rng = np.random.RandomState(0)
-    architecture = Architecture.mlp((4, 5, 2), ("silu", "identity"), Embedding(3, terms=4, mixtures=2))
+    architecture = Architecture.mlp(
+        (4, 5, 2), ("silu", "identity"), PeriodicEmbedding(3, terms=4, mixtures=2)
+    )
     task = CpuEngine().task(architecture, Loss("squared"), Rows(rng.randn(21, 4), rng.randn(21, 2)))
     w = 0.5 * rng.randn(architecture.n_parameters)
     differences = [(task.loss(w + step) - task.loss(w - step)) / 2e-6 for step in 1e-6 * np.eye(len(w))]
@@ -207,17 +211,21 @@ def test_thread_limits(monkeypatch):
 
 
 def test_every_kernel_of_a_fit_compiles_for_arm():
-    arm, variants = Target("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32), set()
+    arm, variants = CpuTarget("aarch64-unknown-linux-gnu", "generic", "+neon", 16, 32), set()
     rng = np.random.RandomState(0)
     architecture = Architecture.mlp((7, 130, 9, 3), ("tanh", "relu", "softmax"))
     task = CpuEngine(2, arm).task(architecture, Loss("cross_entropy"), Rows(rng.randn(99, 7), np.zeros(99)))
     update = descent.fused.Update(optimizers.adam_step, 2, 5, True, False, False)
     with mock.patch.object(program, "kernel_address", lambda *variant: variants.add(variant) or 1):
         descent.descent_plan.__wrapped__(
-            task.problem, descent.Schedule(64, update, True, False, shuffler="MT19937"), 2
+            task.spec, descent.Schedule(64, update, True, False, shuffler="MT19937"), 2
         )
-        plans.prediction_plan.__wrapped__(task.problem, 1)
-    code = "".join(compiler.assembly(*variant) for variant in [*variants, (arm, program.control.enter)])
+        plans.prediction_plan.__wrapped__(task.spec, 1)
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    machine = llvm.Target.from_triple(arm.triple).create_target_machine(arm.cpu, arm.features)
+    kernels = [*(variant[1:] for variant in variants), (program.control.enter,)]
+    code = "".join(machine.emit_assembly(compiler.optimised(arm, "kernel", *kernel)) for kernel in kernels)
     assert "fmla" in code and "FPCR" in code
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bpnn.engines.perceptron import Perceptron
-from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.layers import Architecture, PeriodicEmbedding
 from bpnn.tabular.model import Member, Source, TableModel
 from bpnn.tabular.preprocessing.columns import Column
 from bpnn.tabular.preprocessing.features import (
@@ -127,7 +127,11 @@ def blended_model():
     """Members of both dtypes and two encodings, some embedded, with the columns out of the file's order."""
     rng, members = np.random.default_rng(2), []
     encodings = [FEATURES, sorted(FEATURES[:-1], key=lambda feature: not isinstance(feature, Scaled))]
-    kinds = [(0, np.float64, None), (1, np.float32, Embedding(3)), (1, np.float32, Embedding(1, 2, 1))]
+    kinds = [
+        (0, np.float64, None),
+        (1, np.float32, PeriodicEmbedding(3)),
+        (1, np.float32, PeriodicEmbedding(1, 2, 1)),
+    ]
     for targets, output in GROUPS:
         for encoding, dtype, embedding in kinds:
             sizes = (width_of(encodings[encoding]), 24, 24, sum(TARGETS[index].width for index in targets))

@@ -14,12 +14,18 @@ from numpy.random import RandomState
 from bpnn.errors import DataError
 from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
-from bpnn.nn.optimizers import Rule
+from bpnn.nn.optimizers import Optimizer
 from bpnn.support.arrays import Array, Inputs
 
 
 class NotFiniteInput(DataError):
     """A predictor met NaN or infinity. It can look as it reads X; the caller then finds where."""
+
+
+def require(condition: object, message: str) -> None:
+    """Native code trusts its addresses, so a compiled engine checks every array first."""
+    if not condition:
+        raise DataError(f"The engine cannot use these arrays: {message}.")
 
 
 class Rows(NamedTuple):
@@ -62,6 +68,15 @@ class Rows(NamedTuple):
     def task(self, engine: "Engine", architecture: Architecture, loss: Loss) -> "Task":
         return engine.task(architecture, loss, self)
 
+    def check(self, architecture: Architecture) -> None:
+        X, Y, weight = self
+        require(Y.dtype in (np.float32, np.float64), "they must be float32 or float64")
+        require(
+            len(Y) and X.shape == (len(Y), architecture.sizes[0]), "X does not match Y and the input layer"
+        )
+        require(Y.shape[1:] in ((), architecture.sizes[-1:]), "Y does not match the output layer")
+        require(weight is None or weight.shape == (len(Y),), "there must be one weight a row")
+
 
 class LargeRows(Protocol):
     """Rows that this process does not hold: on disk, or on a cluster. None has a weight of 0.
@@ -102,7 +117,7 @@ class Descent(NamedTuple):
     """
 
     parameters: Array
-    rule: Rule
+    rule: Optimizer
     state: tuple[Array, ...]  # rule.n_state arrays shaped like the parameters
     batch_size: int  # at most the number of rows; an epoch's last batch may be short
     order: Array  # row numbers, uint32; batches are consecutive slices of it
@@ -115,11 +130,22 @@ class Descent(NamedTuple):
     rate_factors: Array | None = None  # each parameter's own multiple of the step size
     bf16: bool = False  # float32 products may round their factors to bf16, where that is faster
 
+    def check(self, architecture: Architecture, rows: Rows) -> None:
+        expected, order = ((architecture.n_parameters,), rows.dtype, True), self.order
+        arrays = (self.parameters, *self.state)
+        require(all((a.shape, a.dtype, a.flags.writeable) == expected for a in arrays), "bad parameters")
+        require(self.rate_factors is None or self.rate_factors.shape == expected[0], "bad rate factors")
+        require(1 <= self.batch_size <= rows.n_rows, "the batch size is out of range")
+        require(
+            (order.shape, order.dtype) == ((rows.n_rows,), np.uint32), "the order does not match the rows"
+        )
+        require(order.max() < len(order), "the order is out of range")
+
 
 class Steps(NamedTuple):
     """What changes from step to step: one value each."""
 
-    size: Array  # the update rule's `rate`
+    size: Array  # the optimizer's `rate`
     shrink: Array | None = None  # the share that the weights, but not the biases, lose before the update
     dropout: Array | None = None  # the share of hidden units silenced
     dropout_key: Array | None = None  # uint32
@@ -155,7 +181,7 @@ class Task(Protocol):
     def gauss_newton(self, parameters: Array) -> tuple[float, Array, Array]:
         """Return those two and Σ weight · Jᵀ C J: J is ∂z[L]/∂parameters, C the loss's curvature.
 
-        The next call may reuse the matrix. Not for a network with an embedding.
+        The next call may reuse the matrix. Only for a network of dense layers.
         """
 
     def stepper(self, descent: Descent) -> Stepper: ...

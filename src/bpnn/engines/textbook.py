@@ -1,18 +1,17 @@
 """The NumPy engine: back-propagation as the textbook writes it, and the oracle for the other engines."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpnn.engines.interface import Descent, NotFiniteInput, Rows, StepLog, Stepper, Steps
-from bpnn.engines.textbook_embedding import Embedded, embed, embedding_gradient
 from bpnn.nn import dropout
 from bpnn.nn.activations import ACTIVATIONS
-from bpnn.nn.layers import Architecture
+from bpnn.nn.layers import Architecture, Dense, PeriodicEmbedding, aligned_zeros, frequency_gradient, wave
 from bpnn.nn.losses import Loss, Terms
 from bpnn.nn.optimizers import shrunk
 from bpnn.support.arrays import Array, Inputs, all_finite, is_sparse
@@ -20,33 +19,70 @@ from bpnn.support.arrays import Array, Inputs, all_finite, is_sparse
 BLOCK_ROWS = 1024  # bounds the memory of a pass over all rows
 
 
+class NumpyDense:
+    def __init__(self, layer: Dense, parameters: Array) -> None:
+        block = layer.block(parameters)
+        self.W, self.b, self.activation = block[:-1], block[-1], layer.activation
+
+    def forward(self, a: Array) -> Array:
+        return a @ self.W + self.b
+
+    def backward(self, delta: Array) -> Array:
+        return delta @ self.W.T
+
+    def gradient(self, a: Array, delta: Array) -> tuple[Array, ...]:
+        return a.T @ delta, delta.sum(axis=0)
+
+
+class NumpyEmbedding:
+    activation = "identity"
+
+    def __init__(self, layer: PeriodicEmbedding, parameters: Array) -> None:
+        self.frequencies, self.phases, mixing, self.gains = layer.views(parameters).values()
+        self.layer, self.mixing = layer, mixing.reshape(layer.mixtures, layer.terms, layer.numbers)
+
+    def forward(self, X: Array) -> Array:
+        # The waves and their slopes are (rows, terms, numbers).
+        self.waves, self.slopes = wave(np, X[:, None, : self.layer.numbers], self.frequencies, self.phases)
+        mixtures = np.einsum("rtn,mtn->rmn", self.waves, self.mixing)
+        self.before_gains = np.hstack([X, mixtures.reshape(len(X), -1)])
+        return self.before_gains * self.gains
+
+    def gradient(self, X: Array, delta: Array) -> tuple[Array, ...]:
+        for_mixtures = (delta * self.gains)[:, self.layer.n_in :].reshape(len(X), -1, self.layer.numbers)
+        for_phases = np.einsum("rmn,mtn->rtn", for_mixtures, self.mixing) * self.slopes
+        return (
+            frequency_gradient(np, for_phases, X[:, None, : self.layer.numbers])[0].sum(axis=0),
+            for_phases.sum(axis=0),
+            np.einsum("rmn,rtn->mtn", for_mixtures, self.waves),
+            (delta * self.before_gains).sum(axis=0),
+        )
+
+
+# `forward` gives z, and `gradient` a sum for each of the layer's arrays. An input layer needs no `backward`.
+LAYERS: dict[type, Any] = {Dense: NumpyDense, PeriodicEmbedding: NumpyEmbedding}
+
+
 class Signals(NamedTuple):
-    """What the forward pass leaves. Rows are samples; a[0] is X, and z[l] gives a[l + 1]."""
+    """What the forward pass leaves. Rows are samples; a[0] is X, and layer l gives z[l] and a[l + 1]."""
 
     z: list[Array]
     a: list[Array]
     slopes: list[Array]
-    embedded: Embedded | None = None  # if so, a[0] is its output
+    layers: Sequence[Any] = ()
 
 
 def forward(
-    architecture: Architecture,
-    parameters: Array,
-    X: Inputs,
-    row_keys: Array | None = None,
-    dropped: float = 0.0,
+    architecture: Architecture, parameters: Array, X: Inputs, keys: Array | None = None, dropped: float = 0.0
 ) -> Signals:
-    """z[l+1] = W[l]ᵀ a[l] + b[l] and a[l+1] = f(z[l+1])."""
-    embedded = embed(architecture.embedding_views(parameters), X) if architecture.embedding else None
-    signals = Signals([], [embedded.output if embedded else X], [], embedded)
-    for layer, (W, b, name) in enumerate(
-        zip(*architecture.split(parameters), architecture.activations, strict=True)
-    ):
-        z = signals.a[-1] @ W + b
-        a, slope = ACTIVATIONS[name](np, normalised(name, z))
-        if row_keys is not None and layer < len(architecture.activations) - 1:
-            keys = row_keys[:, None] + dropout.unit_keys(layer, len(b))
-            a, slope = dropout.drop(np, a, slope, keys, dropped)
+    """z[l+1] = W[l]ᵀ a[l] + b[l] and a[l+1] = f(z[l+1]). `keys` are the rows' dropout keys."""
+    signals = Signals([], [X], [], [LAYERS[type(layer)](layer, parameters) for layer in architecture.layers])
+    for layer, own in zip(architecture.layers, signals.layers, strict=True):
+        z = own.forward(signals.a[-1])
+        a, slope = ACTIVATIONS[own.activation](np, normalised(own.activation, z))
+        if keys is not None and layer in architecture.dense_layers[:-1]:
+            unit_keys = dropout.unit_keys(layer.index, layer.n_out)
+            a, slope = dropout.drop(np, a, slope, keys[:, None] + unit_keys, dropped)
         signals.z.append(z)
         signals.a.append(a)
         signals.slopes.append(slope)
@@ -73,17 +109,19 @@ def output_terms(architecture: Architecture, loss: Loss, signals: Signals, rows:
 
 def backward(architecture: Architecture, parameters: Array, signals: Signals, delta: Array) -> list[Array]:
     """δ[l] = (W[l] δ[l+1]) · f'(z[l]), from the output's δ back. Returns one δ for each z."""
-    weights, _ = architecture.split(parameters)
     deltas = [delta]
-    for W, slope in zip(weights[:0:-1], signals.slopes[-2::-1], strict=True):
-        deltas.insert(0, (deltas[0] @ W.T) * slope)
+    for layer, slope in zip(architecture.layers[:0:-1], signals.slopes[-2::-1], strict=True):
+        deltas.insert(0, LAYERS[type(layer)](layer, parameters).backward(deltas[0]) * slope)
     return deltas
 
 
 def gradient(architecture: Architecture, signals: Signals, deltas: list[Array]) -> Array:
     """Σ a[l] δ[l+1]ᵀ for W[l] and Σ δ[l+1] for b[l], over the samples, as a flat vector."""
-    for_weights = [a.T @ delta for a, delta in zip(signals.a[:-1], deltas, strict=True)]
-    return architecture.join(for_weights, [delta.sum(axis=0) for delta in deltas], deltas[0].dtype)
+    flat = aligned_zeros(architecture.n_parameters, deltas[0].dtype)
+    for layer, own, a, delta in zip(architecture.layers, signals.layers, signals.a[:-1], deltas, strict=True):
+        for place, sums in zip(layer.slices.values(), own.gradient(a, delta), strict=True):
+            flat[place] = sums.ravel()
+    return flat
 
 
 def output_directions(architecture: Architecture, signals: Signals, curvature: Array) -> Iterator[Array]:
@@ -119,13 +157,7 @@ class TextbookTask:
             yield signals, output_terms(self.architecture, self.loss_function, signals, rows)
 
     def _gradient(self, parameters: Array, signals: Signals, delta: Array) -> Array:
-        architecture = self.architecture
-        deltas = backward(architecture, parameters, signals, delta)
-        total = gradient(architecture, signals, deltas)
-        if signals.embedded:
-            at_inputs = deltas[0] @ architecture.split(parameters)[0][0].T
-            total[architecture.block_starts[-1] :] = embedding_gradient(signals.embedded, at_inputs)
-        return total
+        return gradient(self.architecture, signals, backward(self.architecture, parameters, signals, delta))
 
     @np.errstate(all="ignore")  # overflow shows in the loss, and the training loop reports it
     def loss(self, parameters: Array) -> float:
@@ -156,7 +188,7 @@ class TextbookTask:
 
     @np.errstate(all="ignore")
     def _run_steps(self, descent: Descent, first_batch: int, steps: Steps) -> StepLog:
-        w, order, size, rule = descent.parameters, descent.order, descent.batch_size, descent.rule
+        w, order, size, optimizer = descent.parameters, descent.order, descent.batch_size, descent.rule
         n_batches, penalised = -(-len(order) // size), self.architecture.penalised()
         decaying = penalised & bool(descent.decay or descent.batch_decay)
         factors = 1.0 if descent.rate_factors is None else descent.rate_factors
@@ -176,10 +208,9 @@ class TextbookTask:
                 log.squares[step] = w[decaying] @ w[decaying]
                 decay = descent.batch_decay / total + descent.decay
                 grad = self._gradient(w, signals, terms.delta) / total + decay * (decaying * w)
-                kept = w if steps.shrink is None else shrunk(w, penalised, float(steps.shrink[step]))
-                w[:], state = rule.formula(
-                    np, kept, grad, descent.state, step_size * factors, *rule.constants
-                )
+                shrunken = w if steps.shrink is None else shrunk(w, penalised, float(steps.shrink[step]))
+                rate = step_size * factors
+                w[:], state = optimizer.formula(np, shrunken, grad, descent.state, rate, *optimizer.constants)
                 for stored, value in zip(descent.state, state, strict=True):
                     stored[:] = value
             if descent.measure_epochs and batch == n_batches - 1:

@@ -12,22 +12,22 @@ from bpnn.errors import SettingError, check_choice
 from bpnn.support.files import PathLike, check_writable, replacing
 
 if TYPE_CHECKING:
-    from bpnn.exporting.describing import Description
+    from bpnn.exporting.describing import ModelGraph
 
 
-class Format(NamedTuple):
+class ExportFormat(NamedTuple):
     module: str
     most_weights: int  # about where the programs that read it give up
     needs_plain_network: bool = False
 
 
 FORMATS = {
-    "onnx": Format("onnx_graph", 500_000_000),
-    "c": Format("c_source", 50_000_000),
-    "python": Format("python_source", 100_000_000),
-    "matlab": Format("matlab_source", 5_000_000, needs_plain_network=True),
-    "xlsx": Format("workbook", 2_000_000, needs_plain_network=True),
-    "formula": Format("equations", 2_000_000, needs_plain_network=True),
+    "onnx": ExportFormat("onnx_graph", 500_000_000),
+    "c": ExportFormat("c_source", 50_000_000),
+    "python": ExportFormat("python_source", 100_000_000),
+    "matlab": ExportFormat("matlab_source", 5_000_000, needs_plain_network=True),
+    "xlsx": ExportFormat("workbook", 2_000_000, needs_plain_network=True),
+    "formula": ExportFormat("equations", 2_000_000, needs_plain_network=True),
 }
 SUFFIXES = {
     ".onnx": "onnx",
@@ -65,7 +65,7 @@ def choose_format(path: Path | None, to: str | None) -> str:
     return to
 
 
-def write(model: "Description", path: Path, to: str) -> None:
+def write(model: "ModelGraph", path: Path, to: str) -> None:
     from bpnn.storage.model_file import starts_like_model
 
     check_writable(path)
@@ -81,7 +81,7 @@ def write(model: "Description", path: Path, to: str) -> None:
         temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
-def render(model: "Description", path: Path, to: str) -> str | bytes:
+def render(model: "ModelGraph", path: Path, to: str) -> str | bytes:
     module, most_weights, needs_plain_network = FORMATS[to]
     if needs_plain_network and not model.is_plain:
         count = len(model.networks)

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from bpnn.exporting.convention import commented, origin, statement
-from bpnn.exporting.describing import Description
+from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import Function, Notation, Op
 from bpnn.exporting.literals import number_lines
-from bpnn.exporting.steps import Dense, Join, Map, Program, Take, Total, Vector
+from bpnn.exporting.steps import Affine, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 
 C = Notation(
@@ -40,15 +40,15 @@ static void layer_{kind}(const double *restrict a, const {kind} *W, const {kind}
 }
 
 
-def render(model: Description) -> str:
-    program = Program(model.result)
-    places, room = _places(program)
+def render(model: ModelGraph) -> str:
+    graph = SortedGraph(model.result)
+    places, room = _places(graph)
     body = [f"double work[{room}];"]
-    for step in program.steps:
+    for step in graph.steps:
         body += ["", f"// {step.title}"] if step.title else []
-        body += [f"double *{program.names[step]} = work + {places[step]};"] if step in places else []
-        body += _statements(program, step)
-    code = [_helper(name, function) for function, name in program.helpers.items()]
+        body += [f"double *{graph.names[step]} = work + {places[step]};"] if step in places else []
+        body += _statements(graph, step)
+    code = [_helper(name, function) for function, name in graph.helpers.items()]
     code.append(_definition("void predict(const double *x, double *y)", body))
     support = [text for name, text in _SUPPORT.items() if any(f"{name}(" in part for part in code)]
     header = [
@@ -65,19 +65,19 @@ def render(model: Description) -> str:
         "#include <math.h>\n#include <stddef.h>",
         *[_NEEDS_NAN] * model.takes_gaps,
         "void predict(const double *x, double *y);",
-        *(_array(*table) for table in program.tables.values()),
+        *(_array(*table) for table in graph.tables.values()),
         *support,
         *code,
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def _places(program: Program) -> tuple[dict[Vector, int], int]:
+def _places(graph: SortedGraph) -> tuple[dict[Vector, int], int]:
     """Give each step a place in one array, reusing the places of steps that are no longer needed."""
-    last_reader = {source: step for step in program.steps for source in step.sources}
+    last_reader = {source: step for step in graph.steps for source in step.sources}
     places: dict[Vector, int] = {}
     live: list[Vector] = []
-    for step in program.steps[:-1]:
+    for step in graph.steps[:-1]:
         start = 0
         for other in sorted(live, key=places.__getitem__):
             if start + step.size <= places[other]:
@@ -88,27 +88,27 @@ def _places(program: Program) -> tuple[dict[Vector, int], int]:
     return places, max(start + step.size for step, start in places.items())
 
 
-def _statements(program: Program, step: Vector) -> Iterator[str]:
-    name, first = program.names[step], program.names.get(step.sources[0])
+def _statements(graph: SortedGraph, step: Vector) -> Iterator[str]:
+    name, first = graph.names[step], graph.names.get(step.sources[0])
     match step:
-        case Dense():
-            W, b = program.layer_tables(step)
+        case Affine():
+            W, b = graph.layer_tables(step)
             yield f"layer_{_type(step.weights)}({first}, {W}, {b}, {name}, {len(step.weights)}, {step.size});"
         case Map():
             arguments = [
                 f"{argument}[{'i' if source.size > 1 else 0}]" if isinstance(argument, str) else argument
-                for source, argument in program.arguments(step)
+                for source, argument in graph.arguments(step)
             ]
-            value = C.spell(program.call(step.function, arguments))
+            value = C.spell(graph.call(step.function, arguments))
             yield _each(step.size, f"{name}[i] = {value};")
         case Take():
             span = step.span
-            index = _shifted(span.start) if span else program.table(step.indices, f"order_{name}") + "[i]"
+            index = _shifted(span.start) if span else graph.table(step.indices, f"order_{name}") + "[i]"
             yield _each(step.size, f"{name}[i] = {first}[{index}];")
         case Join():
             start = 0
             for source in step.sources:
-                yield _each(source.size, f"{name}[{_shifted(start)}] = {program.names[source]}[i];")
+                yield _each(source.size, f"{name}[{_shifted(start)}] = {graph.names[source]}[i];")
                 start += source.size
         case Total():
             total = f"{name}[i % {step.size}]" if step.size > 1 else f"{name}[0]"

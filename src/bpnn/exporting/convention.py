@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from bpnn.exporting.describing import COVERAGE, Description, Outcome
+from bpnn.exporting.describing import COVERAGE, ModelGraph, TargetInfo
 from bpnn.support.version import __version__
 from bpnn.tabular.preprocessing.columns import UNLISTED
 
@@ -15,13 +15,13 @@ def quoted(text: str) -> str:
     return '"' + "".join(c if c.isprintable() else repr(c)[1:-1] for c in escaped) + '"'
 
 
-def origin(model: Description) -> str:
+def origin(model: ModelGraph) -> str:
     count, sizes = len(model.networks), model.networks[0].architecture.sizes
     what = f"a network of sizes {'-'.join(map(str, sizes))}" if count == 1 else f"a model of {count} networks"
     return f"Exported by bpnn {__version__}: {what}{', with its preprocessing' if model.takes_gaps else ''}."
 
 
-def rules(model: Description) -> list[str]:
+def rules(model: ModelGraph) -> list[str]:
     if not model.takes_gaps:
         return ["Give the inputs as they were in training. This model takes no gaps: NaN in gives NaN out."]
     return [
@@ -30,16 +30,16 @@ def rules(model: Description) -> list[str]:
     ]
 
 
-def meanings(outcome: Outcome) -> list[str]:
+def meanings(target: TargetInfo) -> list[str]:
     """Say what each of a target's outputs holds."""
-    name = quoted(outcome.name)
-    if outcome.margin is not None:
-        return [f"{name}; the {COVERAGE:.0%} interval is this value plus or minus {outcome.margin:.4g}"]
-    return [f"the probability that {name} is {quoted(label)}" for label in outcome.spellings] or [name]
+    name = quoted(target.name)
+    if target.margin is not None:
+        return [f"{name}; the {COVERAGE:.0%} interval is this value plus or minus {target.margin:.4g}"]
+    return [f"the probability that {name} is {quoted(label)}" for label in target.spellings] or [name]
 
 
 def statement(
-    model: Description, input_at: Callable[[int], str], output_at: Callable[[int], str]
+    model: ModelGraph, input_at: Callable[[int], str], output_at: Callable[[int], str]
 ) -> list[str]:
     """Return lines of text. The two functions spell the place of an input or output, counted from 0."""
     lines = [*rules(model), "", "Inputs"]
@@ -55,7 +55,7 @@ def statement(
         lines.append(
             f"  {input_at(0)} to {input_at(last)}, numbers" if last else f"  {input_at(0)}, a number"
         )
-    outputs = [meaning for outcome in model.outcomes for meaning in meanings(outcome)]
+    outputs = [meaning for target in model.targets for meaning in meanings(target)]
     width = len(output_at(len(outputs) - 1))
     return [*lines, "", "Outputs", *(f"  {output_at(i):{width}}  {text}" for i, text in enumerate(outputs))]
 

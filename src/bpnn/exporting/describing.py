@@ -1,4 +1,4 @@
-"""Any kind of model as one `Description`, from which every output is rendered."""
+"""Any kind of model as one `ModelGraph`, from which every output is rendered."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,7 +21,7 @@ from bpnn.tabular.targets import ClassificationTarget, Target
 COVERAGE = 0.9
 
 
-class Outcome(NamedTuple):
+class TargetInfo(NamedTuple):
     """A target. It takes one output or, with labels, one probability a label."""
 
     name: str
@@ -32,20 +32,20 @@ class Outcome(NamedTuple):
 
 
 @dataclass
-class Description:
+class ModelGraph:
     columns: Sequence[Column]
-    outcomes: Sequence[Outcome]
+    targets: Sequence[TargetInfo]
     inputs: Input
     result: Vector
     networks: Sequence[Perceptron]
-    is_plain: bool = True  # one network a target, with no embedding
+    is_plain: bool = True  # one network a target, of dense layers alone
     has_names: bool = False  # else the columns' names are made up
     takes_gaps: bool = False
     typical: dict[str, float] = field(default_factory=dict)  # by column, where known
     too_fine_for_float32: Sequence[str] = ()  # columns and targets
 
 
-def describe(model: Any) -> Description:
+def describe(model: Any) -> ModelGraph:
     if isinstance(table_model := getattr(model, "model_", model), TableModel):
         return _table_model(table_model)
     if isinstance(model, Network):
@@ -53,22 +53,22 @@ def describe(model: Any) -> Description:
         if model.loss == "squared":
             return _bare(model._perceptron, _quantities(len(units)))
         labels = [1] if len(units) == 1 else list(units)
-        return _bare(model._perceptron, [Outcome("class", labels, list(map(str, labels)), len(units) > 1)])
+        return _bare(model._perceptron, [TargetInfo("class", labels, list(map(str, labels)), len(units) > 1)])
     return _drop_in(model)
 
 
-def _quantities(count: int) -> list[Outcome]:
-    return [Outcome(f"output {number}") for number in range(1, count + 1)]
+def _quantities(count: int) -> list[TargetInfo]:
+    return [TargetInfo(f"output {number}") for number in range(1, count + 1)]
 
 
-def _bare(network: Perceptron, outcomes: Sequence[Outcome], names: Sequence[str] = ()) -> Description:
+def _bare(network: Perceptron, targets: Sequence[TargetInfo], names: Sequence[str] = ()) -> ModelGraph:
     inputs = Input(network.architecture.sizes[0], name="x")
     columns = [Column(name, "number") for name in names or (f"input {i + 1}" for i in range(inputs.size))]
     result = titled(network_steps(network, inputs), "y", "Results")
-    return Description(columns, outcomes, inputs, result, [network], has_names=bool(names))
+    return ModelGraph(columns, targets, inputs, result, [network], has_names=bool(names))
 
 
-def _drop_in(model: Any) -> Description:
+def _drop_in(model: Any) -> ModelGraph:
     from sklearn.base import is_classifier
 
     from bpnn.dropin.base import BaseMLP
@@ -87,7 +87,7 @@ def _drop_in(model: Any) -> Description:
     fitted: Any = model
     spellings = [str(label) for label in fitted.classes_]
     labels = spellings if fitted.classes_.dtype.kind in "Mm" else fitted.classes_.tolist()
-    description = _bare(network, [Outcome("class", labels, spellings, not fitted._is_multilabel)], names)
+    description = _bare(network, [TargetInfo("class", labels, spellings, not fitted._is_multilabel)], names)
     if model.n_outputs_ == 1:
         (second,) = description.result.sources
         if len(labels) == 2:
@@ -98,7 +98,7 @@ def _drop_in(model: Any) -> Description:
     return description
 
 
-def _table_model(model: TableModel) -> Description:
+def _table_model(model: TableModel) -> ModelGraph:
     columns = sorted(model.columns, key=lambda column: model.source.columns.index(column.name))
     inputs = Input(len(columns), name="x", precise=True)
     matrix = Traced.of(inputs)[:, [columns.index(column) for column in model.columns]]
@@ -121,13 +121,13 @@ def _table_model(model: TableModel) -> Description:
 
     networks = [member.network for member in model.members]
     scaled = [each for features in model.encodings for each in features if isinstance(each, Scaled)]
-    return Description(
+    return ModelGraph(
         columns,
-        [_outcome(target) for target in model.targets],
+        [_target_info(target) for target in model.targets],
         inputs,
         titled(gather(results), "y", "Results"),
         networks,
-        is_plain=all(len(own) == 1 for own in shares) and not any(n.architecture.embedding for n in networks),
+        is_plain=all(len(own) == 1 for own in shares) and all(n.architecture.is_plain for n in networks),
         has_names=True,
         takes_gaps=True,
         typical={model.columns[each.column].name: each.centre for each in scaled},
@@ -135,13 +135,13 @@ def _table_model(model: TableModel) -> Description:
     )
 
 
-def _outcome(target: Target) -> Outcome:
+def _target_info(target: Target) -> TargetInfo:
     if isinstance(target, ClassificationTarget):
-        return Outcome(target.name, target.labels, target.spellings)
+        return TargetInfo(target.name, target.labels, target.spellings)
     try:
-        return Outcome(target.name, margin=target.margin(COVERAGE))
+        return TargetInfo(target.name, margin=target.margin(COVERAGE))
     except SettingError:  # too few rows were held out
-        return Outcome(target.name)
+        return TargetInfo(target.name)
 
 
 def _encoded(features: Sequence[Feature], matrix: Traced) -> Vector:

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bpnn.exporting.convention import origin, statement
-from bpnn.exporting.describing import Description
+from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import Expression, Function, Notation, Op, short, substitute
 from bpnn.exporting.networks import activation
-from bpnn.exporting.steps import Dense, Map, Program, Total, Vector
+from bpnn.exporting.steps import Affine, Map, SortedGraph, Total, Vector
 from bpnn.exporting.tracing import trace
 from bpnn.exporting.units import Units, label, without_cut_offs
 
@@ -39,21 +39,21 @@ class Definition(NamedTuple):
 class Equations:
     """`spell` writes the symbol of a unit from its vector's name and its index, or None for a total."""
 
-    def __init__(self, model: Description, spell: Callable[[str, int | None], str]) -> None:
-        self.program, self._spell = Program(model.result), spell
-        readers = Counter(source for step in self.program.steps for source in step.sources)
+    def __init__(self, model: ModelGraph, spell: Callable[[str, int | None], str]) -> None:
+        self.graph, self._spell = SortedGraph(model.result), spell
+        readers = Counter(source for step in self.graph.steps for source in step.sources)
         # A sum that only its activation reads is written inside it.
         self._inside = {
             source
-            for step in self.program.steps
+            for step in self.graph.steps
             for source in step.sources
-            if isinstance(source, Dense) and readers[source] == 1 and isinstance(step, Map) and step.name
+            if isinstance(source, Affine) and readers[source] == 1 and isinstance(step, Map) and step.name
         }
         self._units = Units(self._symbol, self._call, self._reduction)
 
     def sections(self) -> list[Section]:
         sections: list[Section] = []
-        for step in (step for step in self.program.steps if step.name):
+        for step in (step for step in self.graph.steps if step.name):
             if step.title or not sections:
                 sections.append(Section(step.title, []))
             for index in range(step.size):
@@ -62,7 +62,7 @@ class Equations:
         return [section for section in sections if section.lines]
 
     def definitions(self) -> Iterator[Definition]:
-        for function, name in self.program.helpers.items():
+        for function, name in self.graph.helpers.items():
             parts, result = function._replace(
                 body=substitute(without_cut_offs(function).body, _FAMILIAR)
             ).statements()
@@ -72,7 +72,7 @@ class Equations:
         if not vector.name or vector in self._inside:
             return None
         return self._spell(
-            self.program.names[vector], None if isinstance(vector, Total) and vector.size == 1 else index
+            self.graph.names[vector], None if isinstance(vector, Total) and vector.size == 1 else index
         )
 
     def _call(self, function: Function, arguments: Sequence[Expression]) -> Expression:
@@ -80,9 +80,9 @@ class Equations:
         sizes = [math.log10(abs(each)) for each in arguments if isinstance(each, float) and each]
         digits = DIGITS + int(min(max(sizes, default=0) - min(sizes, default=0), 10))
         rounded = [_rounded(each, digits) if isinstance(each, float) else each for each in arguments]
-        return self.program.call(function, rounded)
+        return self.graph.call(function, rounded)
 
-    def _reduction(self, step: Dense | Total, index: int) -> Expression:
+    def _reduction(self, step: Affine | Total, index: int) -> Expression:
         (source,) = step.sources
         inputs = tuple(self._units.value(source, i) for i in range(source.size))
         if isinstance(step, Total):
@@ -96,7 +96,7 @@ def _rounded(number: float, digits: int) -> float:
     return float(f"{number:.{digits}g}")
 
 
-def render(model: Description) -> str:
+def render(model: ModelGraph) -> str:
     equations = Equations(model, lambda name, index: name if index is None else label(name, index))
     spell = Notation({"multiply": "{}*{}", "log1p": "log(1 + {})"}, short).spell
     lines = [origin(model), "", *statement(model, lambda i: label("x", i), lambda i: label("y", i))]

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from bpnn.exporting.convention import origin, statement
-from bpnn.exporting.describing import Description
+from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.equations import Equations
 from bpnn.exporting.expressions import Notation, short
 
@@ -44,7 +44,7 @@ _GREEK = re.compile(r"GREEK (SMALL|CAPITAL) LETTER (\w+)")
 _GREEK_CAPITALS = ("Gamma", "Delta", "Theta", "Lambda", "Xi", "Pi", "Sigma", "Upsilon", "Phi", "Psi", "Omega")
 
 
-def render(model: Description) -> str:
+def render(model: ModelGraph) -> str:
     equations = Equations(model, _symbol)
     spell = Notation(_TEMPLATES, _number, _call, _name).spell
     # The places are marked with a character that `quoted` never leaves in a user's text.

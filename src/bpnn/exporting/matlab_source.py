@@ -5,10 +5,10 @@ from pathlib import Path
 
 from bpnn.errors import SettingError
 from bpnn.exporting.convention import commented, origin, statement
-from bpnn.exporting.describing import Description
+from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import Function, Notation, short
 from bpnn.exporting.literals import number_lines
-from bpnn.exporting.steps import Dense, Join, Map, Program, Take, Total, Vector
+from bpnn.exporting.steps import Affine, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 
 MATLAB = Notation(
@@ -45,13 +45,13 @@ end""",
 }
 
 
-def render(model: Description, path: Path) -> str:
-    program = Program(model.result)
+def render(model: ModelGraph, path: Path) -> str:
+    graph = SortedGraph(model.result)
     name, width = path.stem if path.suffix == ".m" else "predict", model.inputs.size
     steps = []
-    for step in program.steps:
+    for step in graph.steps:
         steps += ["", f"% {step.title}"] if step.title else []
-        steps.append(f"{program.names[step]} = {_value(program, step)};")
+        steps.append(f"{graph.names[step]} = {_value(graph, step)};")
     check = [
         f"if ~(isnumeric(x) || islogical(x)) || ~ismatrix(x) || size(x, 2) ~= {width}",
         f"    error('bpnn:input', 'x must be a numeric matrix, rows by {width}, with one sample a row.');",
@@ -59,8 +59,8 @@ def render(model: Description, path: Path) -> str:
         "x = double(x);",
         "",
     ]
-    body = [*check, *(f"{table} = {_array(values)};" for table, values in program.tables.values()), *steps]
-    helpers = [_helper(helper, function) for function, helper in program.helpers.items()]
+    body = [*check, *(f"{table} = {_array(values)};" for table, values in graph.tables.values()), *steps]
+    helpers = [_helper(helper, function) for function, helper in graph.helpers.items()]
     helpers += [text for helper, text in _SUPPORT.items() if f"{helper}(" in "".join(steps + helpers)]
     _check_name(name, path, "\n".join(body + helpers))
     header = [origin(model), "", f"    y = {name}(x)    one row of x and of y a sample", ""]
@@ -81,13 +81,13 @@ def _check_name(name: str, path: Path, code: str) -> None:
     raise SettingError(f"MATLAB could not call {path}: {fault}. Choose a name such as my_model.m.")
 
 
-def _value(program: Program, step: Vector) -> str:
-    first = program.names.get(step.sources[0])
+def _value(graph: SortedGraph, step: Vector) -> str:
+    first = graph.names.get(step.sources[0])
     match step:
-        case Dense():
-            return "{} * {} + {}".format(first, *program.layer_tables(step))
+        case Affine():
+            return "{} * {} + {}".format(first, *graph.layer_tables(step))
         case Map():
-            return MATLAB.spell(program.call(step.function, [value for _, value in program.arguments(step)]))
+            return MATLAB.spell(graph.call(step.function, [value for _, value in graph.arguments(step)]))
         case Take():
             span = step.span
             index = f"{span.start + 1}:{span.stop}" if span else _array(step.indices + 1)
@@ -98,7 +98,7 @@ def _value(program: Program, step: Vector) -> str:
             )
             return f"sum({pieces}, {axis})" if step.operation == "add" else f"max({pieces}, [], {axis})"
     assert isinstance(step, Join)
-    return f"[{', '.join(program.names[source] for source in step.sources)}]"
+    return f"[{', '.join(graph.names[source] for source in step.sources)}]"
 
 
 def _helper(name: str, function: Function) -> str:

@@ -1,15 +1,17 @@
 """One perceptron as steps."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError
 from bpnn.exporting.expressions import PRIMITIVES, Function
-from bpnn.exporting.steps import Dense, Total, Vector, apply, constant, join, take, titled
+from bpnn.exporting.steps import Affine, Total, Vector, apply, constant, join, take, titled
 from bpnn.exporting.tracing import trace
 from bpnn.nn.activations import ACTIVATIONS
-from bpnn.nn.embedding import wave
-from bpnn.support.arrays import all_finite
+from bpnn.nn.layers import Dense, PeriodicEmbedding, wave
+from bpnn.support.arrays import Array, all_finite
 
 PRODUCT = trace(lambda value, factor: value * factor)
 _WAVE = trace(lambda x, frequency, phase: wave(np, x, frequency, phase)[0], "wave")
@@ -24,16 +26,21 @@ def network_steps(network: Perceptron, inputs: Vector, number: int | None = None
     if not all_finite(network.parameters):
         raise DataError("The model's weights hold NaN or infinity. Correct them, or train it again.")
     tag, prefix = ("", "") if number is None else (f"n{number}_", f"Network {number}: ")
-    a = _embedded(network, inputs) if network.architecture.embedding else inputs
-    layers = zip(network.weights, network.biases, network.architecture.activations, strict=True)
-    for layer, (W, b, name) in enumerate(layers, 1):
-        place = "Output layer" if layer == len(network.weights) else f"Hidden layer {layer}"
-        title = f"{prefix}{place} ({name})"
-        a = Dense(len(b), [a], weights=W, biases=b, name=f"{tag}z{layer}", title=title)
-        if name != "identity":
-            a = _softmax(a, tag) if name == "softmax" else apply(activation(name), a)
-            titled(a, f"{tag}a{layer}")
+    a = inputs
+    for layer in network.architecture.layers:
+        place = (
+            "Output layer" if layer is network.architecture.layers[-1] else f"Hidden layer {layer.index + 1}"
+        )
+        a = LAYERS[type(layer)](layer, network.parameters, a, tag, prefix + place)
     return a
+
+
+def _dense(layer: Dense, parameters: Array, inputs: Vector, tag: str, title: str) -> Vector:
+    (W, b), name, number = layer.views(parameters).values(), layer.activation, layer.index + 1
+    z = Affine(len(b), [inputs], weights=W, biases=b, name=f"{tag}z{number}", title=f"{title} ({name})")
+    if name == "identity":
+        return z
+    return titled(_softmax(z, tag) if name == "softmax" else apply(activation(name), z), f"{tag}a{number}")
 
 
 def _softmax(z: Vector, tag: str) -> Vector:
@@ -43,9 +50,9 @@ def _softmax(z: Vector, tag: str) -> Vector:
     return apply(trace(lambda power, total: power / total), powers, total)
 
 
-def _embedded(network: Perceptron, inputs: Vector) -> Vector:
-    frequencies, phases, mixing, gains = network.architecture.embedding_views(network.parameters)
-    terms, numbers = phases.shape
+def _embedding(layer: PeriodicEmbedding, parameters: Array, inputs: Vector, tag: str, title: str) -> Vector:
+    frequencies, phases, mixing, gains = layer.views(parameters).values()
+    terms, numbers = layer.terms, layer.numbers
     repeated = take(inputs, np.tile(np.arange(numbers), terms))
     waves = apply(_WAVE, repeated, constant(frequencies), constant(phases))
     mixtures = [
@@ -53,3 +60,6 @@ def _embedded(network: Perceptron, inputs: Vector) -> Vector:
         for weights in mixing.reshape(-1, terms, numbers)
     ]
     return apply(PRODUCT, join([inputs, *mixtures]), constant(gains))
+
+
+LAYERS: dict[type, Callable[..., Vector]] = {Dense: _dense, PeriodicEmbedding: _embedding}

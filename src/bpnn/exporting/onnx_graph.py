@@ -8,10 +8,10 @@ import numpy as np
 
 from bpnn.errors import SettingError
 from bpnn.exporting.convention import origin, quoted, statement
-from bpnn.exporting.describing import Description
+from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import Expression, Op
 from bpnn.exporting.networks import activation
-from bpnn.exporting.steps import Constant, Dense, Join, Map, Program, Take, Total, Vector
+from bpnn.exporting.steps import Affine, ConstantVector, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 from bpnn.support.version import __version__
 
@@ -37,30 +37,30 @@ OPERATORS = {
 _NATIVE = {activation("sigmoid").body: "Sigmoid", activation("relu").body: "Relu"}
 
 
-def input_type(model: Description) -> str:
+def input_type(model: ModelGraph) -> str:
     if not (names := model.too_fine_for_float32):
         return "X and Y are float32, one sample a row."
     listed = ", ".join(map(quoted, names[:5])) + (" and others" if names[5:] else "")
     return f"X and Y are float64, one sample a row, because float32 has too few digits for {listed}."
 
 
-def render(model: Description) -> bytes:
-    program, outer = Program(model.result), np.float64 if model.too_fine_for_float32 else np.float32
-    graph = _Graph(program)
-    graph.values[model.inputs] = {outer: "X"}
-    for step in program.steps:
+def render(model: ModelGraph) -> bytes:
+    graph, outer = SortedGraph(model.result), np.float64 if model.too_fine_for_float32 else np.float32
+    builder = _OnnxBuilder(graph)
+    builder.values[model.inputs] = {outer: "X"}
+    for step in graph.steps:
         dtype = np.float64 if step.precise else np.float32
-        graph.values[step] = {dtype: graph.step(step, dtype)}
-    graph.nodes.append(helper.make_node("Identity", [graph.value(model.result, outer)], ["Y"], "Y"))
+        builder.values[step] = {dtype: builder.step(step, dtype)}
+    builder.nodes.append(helper.make_node("Identity", [builder.value(model.result, outer)], ["Y"], "Y"))
 
     X, Y = (
         helper.make_tensor_value_info(name, _element(outer), ["rows", vector.size])
         for name, vector in (("X", model.inputs), ("Y", model.result))
     )
     words = [origin(model), input_type(model), *statement(model, "X[:, {}]".format, "Y[:, {}]".format)]
-    tensors = [numpy_helper.from_array(values, name) for name, values in program.tables.values()]
+    tensors = [numpy_helper.from_array(values, name) for name, values in graph.tables.values()]
     proto = helper.make_model(
-        helper.make_graph(graph.nodes, "predict", [X], [Y], tensors),
+        helper.make_graph(builder.nodes, "predict", [X], [Y], tensors),
         opset_imports=[helper.make_opsetid("", OPSET)],
         ir_version=IR_VERSION,
         producer_name="bpnn",
@@ -68,7 +68,7 @@ def render(model: Description) -> bytes:
         doc_string="\n".join(words),
     )
     columns = [{"name": each.name, "kind": each.kind, "levels": each.levels} for each in model.columns]
-    targets = [{"name": each.name, "labels": each.labels} for each in model.outcomes]
+    targets = [{"name": each.name, "labels": each.labels} for each in model.targets]
     helper.set_model_props(proto, {"columns": json.dumps(columns), "targets": json.dumps(targets)})
     return proto.SerializeToString()
 
@@ -77,9 +77,9 @@ def _element(dtype: type) -> int:
     return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
 
 
-class _Graph:
-    def __init__(self, program: Program) -> None:
-        self.program = program
+class _OnnxBuilder:
+    def __init__(self, graph: SortedGraph) -> None:
+        self.graph = graph
         self.nodes: list[Any] = []
         self.values: dict[Vector, dict[type, str]] = {}  # each vector's name, in each type that it has
 
@@ -89,10 +89,10 @@ class _Graph:
         return name
 
     def constant(self, values: Array | float | list[int], dtype: type, name: str = "constant") -> str:
-        return self.program.table(np.asarray(values, dtype), name)
+        return self.graph.table(np.asarray(values, dtype), name)
 
     def value(self, vector: Vector, dtype: type) -> str:
-        if isinstance(vector, Constant):
+        if isinstance(vector, ConstantVector):
             return self.constant(vector.values, dtype)
         known = self.values[vector]
         if dtype not in known:
@@ -102,7 +102,7 @@ class _Graph:
     def step(self, step: Vector, dtype: type) -> str:
         sources = [self.value(source, dtype) for source in step.sources]
         match step:
-            case Dense():
+            case Affine():
                 W = self.constant(step.weights, dtype, f"W_{step.name}")
                 return self.node("Gemm", *sources, W, self.constant(step.biases, dtype, f"b_{step.name}"))
             case Map():

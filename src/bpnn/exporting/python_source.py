@@ -3,10 +3,10 @@
 import base64
 
 from bpnn.exporting.convention import commented, origin, statement
-from bpnn.exporting.describing import Description
+from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import PRIMITIVES, Function, Notation
 from bpnn.exporting.literals import WIDTH, number_lines
-from bpnn.exporting.steps import Dense, Join, Map, Program, Take, Total, Vector
+from bpnn.exporting.steps import Affine, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 
 PYTHON = Notation(
@@ -32,12 +32,12 @@ def predict(X):
     return Y'''
 
 
-def render(model: Description) -> str:
-    program = Program(model.result)
+def render(model: ModelGraph) -> str:
+    graph = SortedGraph(model.result)
     body = []
-    for step in program.steps:
+    for step in graph.steps:
         body += [f"# {step.title}"] if step.title else []
-        body.append(f"{program.names[step]} = {_value(program, step)}")
+        body.append(f"{graph.names[step]} = {_value(graph, step)}")
     header = [
         origin(model),
         "",
@@ -45,49 +45,49 @@ def render(model: Description) -> str:
         "",
         *statement(model, "X[:, {}]".format, "Y[:, {}]".format),
     ]
-    block = max(1, BLOCK_VALUES // sum(step.size for step in program.steps))
-    packs = any(table.values.size > LONGEST_LITERAL for table in program.tables.values())
+    block = max(1, BLOCK_VALUES // sum(step.size for step in graph.steps))
+    packs = any(table.values.size > LONGEST_LITERAL for table in graph.tables.values())
     parts = [
         "\n".join([*commented("#", header), "", *["import base64\n"] * packs, "import numpy as np", ""])
         + _names(model),
         _PREDICT.format(inputs=model.inputs.size, outputs=model.result.size, block=block),
         _definition("_forward(x)", [*body, "return y"]),
-        *(_helper(name, function) for function, name in program.helpers.items()),
+        *(_helper(name, function) for function, name in graph.helpers.items()),
         *[_UNPACK] * packs,
-        "\n".join(f"{name} = {_array(values)}" for name, values in program.tables.values()),
+        "\n".join(f"{name} = {_array(values)}" for name, values in graph.tables.values()),
     ]
     return "\n\n\n".join(parts) + "\n"
 
 
-def _names(model: Description) -> str:
+def _names(model: ModelGraph) -> str:
     levels = {column.name: list(column.levels) for column in model.columns if column.kind == "text"}
-    labels = {outcome.name: list(outcome.labels) for outcome in model.outcomes if outcome.labels}
+    labels = {target.name: list(target.labels) for target in model.targets if target.labels}
     lines = [f"COLUMNS = {[column.name for column in model.columns]!r}"] if model.has_names else []
     lines += [f"LEVELS = {levels!r}  # a level's code is its index"] if model.takes_gaps else []
-    lines += [f"TARGETS = {[outcome.name for outcome in model.outcomes]!r}", f"LABELS = {labels!r}"]
+    lines += [f"TARGETS = {[target.name for target in model.targets]!r}", f"LABELS = {labels!r}"]
     return "".join(f"\n{line}" for line in lines)
 
 
-def _value(program: Program, step: Vector) -> str:
-    first = program.names.get(step.sources[0])
+def _value(graph: SortedGraph, step: Vector) -> str:
+    first = graph.names.get(step.sources[0])
     match step:
-        case Dense():
-            return "{} @ {} + {}".format(first, *program.layer_tables(step))
+        case Affine():
+            return "{} @ {} + {}".format(first, *graph.layer_tables(step))
         case Map():
-            return PYTHON.spell(program.call(step.function, [value for _, value in program.arguments(step)]))
+            return PYTHON.spell(graph.call(step.function, [value for _, value in graph.arguments(step)]))
         case Take():
             span = step.span
             index = (
                 f"{span.start}:{span.stop}"
                 if span
-                else program.table(step.indices, f"order_{program.names[step]}")
+                else graph.table(step.indices, f"order_{graph.names[step]}")
             )
             return f"{first}[:, {index}]"
         case Total():
             method = "sum" if step.operation == "add" else "max"
             return f"{first}.reshape(len(x), -1, {step.size}).{method}(axis=1)"
     assert isinstance(step, Join)
-    return f"np.hstack([{', '.join(program.names[source] for source in step.sources)}])"
+    return f"np.hstack([{', '.join(graph.names[source] for source in step.sources)}])"
 
 
 def _helper(name: str, function: Function) -> str:

@@ -26,12 +26,12 @@ class Input(Vector):
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Constant(Vector):
+class ConstantVector(Vector):
     values: Array
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class Dense(Vector):
+class Affine(Vector):
     """source · weights + biases"""
 
     weights: Array  # (units in, units out)
@@ -73,8 +73,8 @@ class Unit:
     index: int
 
 
-def constant(values: Array) -> Constant:
-    return Constant(values.size, values=values.ravel())
+def constant(values: Array) -> ConstantVector:
+    return ConstantVector(values.size, values=values.ravel())
 
 
 def apply(function: Function, *sources: Vector, precise: bool = False) -> Map:
@@ -107,7 +107,7 @@ def titled(vector: Vector, name: str, title: str = "") -> Vector:
     return vector
 
 
-class Table(NamedTuple):
+class NamedArray(NamedTuple):
     """An array that source code must hold."""
 
     name: str
@@ -115,14 +115,14 @@ class Table(NamedTuple):
 
 
 @dataclass
-class Program:
+class SortedGraph:
     """The steps that lead to a result, in order, with a distinct name for everything in them."""
 
     result: Vector
     steps: list[Vector] = field(default_factory=list)  # no Input and no Constant
     names: dict[Vector, str] = field(default_factory=dict)
     helpers: dict[Function, str] = field(default_factory=dict)
-    tables: dict[tuple[str, tuple[int, ...], bytes], Table] = field(default_factory=dict)
+    tables: dict[tuple[str, tuple[int, ...], bytes], NamedArray] = field(default_factory=dict)
     _taken: dict[str, int] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -132,17 +132,17 @@ class Program:
         """Return the name under which `tables` holds these values."""
         key = (values.dtype.str, values.shape, values.tobytes())
         if key not in self.tables:
-            self.tables[key] = Table(self._distinct(name), values)
+            self.tables[key] = NamedArray(self._distinct(name), values)
         return self.tables[key].name
 
-    def layer_tables(self, step: Dense) -> tuple[str, str]:
+    def layer_tables(self, step: Affine) -> tuple[str, str]:
         name = self.names[step]
         return self.table(step.weights, f"W_{name}"), self.table(step.biases, f"b_{name}")
 
     def arguments(self, step: Map) -> Iterator[tuple[Vector, Expression]]:
         """Yield each source with its name or, for a single constant, its value."""
         for parameter, source in zip(step.function.parameters, step.sources, strict=True):
-            if not isinstance(source, Constant):
+            if not isinstance(source, ConstantVector):
                 yield source, self.names[source]
             elif source.size == 1:
                 yield source, float(source.values[0])
@@ -153,7 +153,7 @@ class Program:
         return Op(self.helpers[function], tuple(arguments)) if function.name else function(*arguments)
 
     def _visit(self, vector: Vector) -> None:
-        if vector in self.names or isinstance(vector, Constant):
+        if vector in self.names or isinstance(vector, ConstantVector):
             return
         for source in vector.sources:
             self._visit(source)

@@ -4,24 +4,24 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from bpnn.exporting.expressions import Expression, Function, operations, substitute
-from bpnn.exporting.steps import Constant, Dense, Map, Take, Total, Vector
+from bpnn.exporting.steps import Affine, ConstantVector, Map, Take, Total, Vector
 from bpnn.tabular.preprocessing.features import FARTHEST
 
 
 class Units(NamedTuple):
     symbol: Callable[[Vector, int], str | None]  # None has the unit written out in place
     call: Callable[[Function, Sequence[Expression]], Expression]
-    reduction: Callable[[Dense | Total, int], Expression]  # of a source whose units all have symbols
+    reduction: Callable[[Affine | Total, int], Expression]  # of a source whose units all have symbols
 
     def value(self, vector: Vector, index: int) -> Expression:
         index = index if vector.size > 1 else 0
-        if isinstance(vector, Constant):
+        if isinstance(vector, ConstantVector):
             return float(vector.values[index])
         return self.symbol(vector, index) or self.definition(vector, index)
 
     def definition(self, step: Vector, index: int) -> Expression:
         match step:
-            case Dense() | Total():
+            case Affine() | Total():
                 return self.reduction(step, index)
             case Map():
                 return self.call(step.function, [self.value(source, index) for source in step.sources])

@@ -12,9 +12,9 @@ from xlsxwriter.utility import xl_col_to_name, xl_range_abs, xl_rowcol_to_cell
 
 from bpnn.errors import SettingError
 from bpnn.exporting.convention import meanings, origin
-from bpnn.exporting.describing import Description, Outcome
+from bpnn.exporting.describing import ModelGraph, TargetInfo
 from bpnn.exporting.expressions import CONDITIONS, PRIMITIVES, Notation, short
-from bpnn.exporting.steps import Dense, Program, Total, Vector
+from bpnn.exporting.steps import Affine, SortedGraph, Total, Vector
 from bpnn.exporting.units import Units, label, without_cut_offs
 from bpnn.tables.writing import XLSX_CHARACTERS, XLSX_COLUMNS, write_text
 from bpnn.tabular.preprocessing.columns import UNLISTED, Column
@@ -53,7 +53,7 @@ _GAPS = {
 }
 
 
-class Formula(NamedTuple):
+class CellFormula(NamedTuple):
     heading: str
     text: str
     spelling: str = "0.0000"
@@ -66,7 +66,7 @@ def is_export(path: Path) -> bool:
         return False
 
 
-def render(model: Description) -> bytes:
+def render(model: ModelGraph) -> bytes:
     buffer = io.BytesIO()
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
         _Writer(model, book).write()
@@ -76,8 +76,8 @@ def render(model: Description) -> bytes:
 class _Writer:
     """Predict's columns are the inputs, the results, a count of the inputs given, and the working."""
 
-    def __init__(self, model: Description, book: Any) -> None:
-        self.model, self.book, self.program = model, book, Program(model.result)
+    def __init__(self, model: ModelGraph, book: Any) -> None:
+        self.model, self.book, self.graph = model, book, SortedGraph(model.result)
         self.sheet, self.weights, self.labels, self.about = map(book.add_worksheet, SHEETS)
         self.bold, self.plain = book.add_format({"bold": True}), book.add_format()
         self.units = Units(
@@ -86,11 +86,11 @@ class _Writer:
         self.lists = 0  # on Labels
         self.first_weights: dict[Vector, int] = {}  # each layer's first row on Weights
 
-        predicted = sum(bool(outcome.labels) and outcome.exclusive for outcome in model.outcomes)
+        predicted = sum(bool(target.labels) and target.exclusive for target in model.targets)
         self.count_column = model.inputs.size + predicted + model.result.size
         self.starts = {model.result: self.count_column - model.result.size}
         end = self.count_column + 1
-        for step in (model.inputs, *self.program.steps[:-1]):
+        for step in (model.inputs, *self.graph.steps[:-1]):
             if step.name:
                 self.starts[step], end = end, end + step.size
         if end > XLSX_COLUMNS:
@@ -105,28 +105,28 @@ class _Writer:
         codes = [self._write_input(index, column) for index, column in enumerate(model.columns)]
         results = list(self._results())
         given = f"COUNTA(A{ROW}:{_at(model.inputs.size - 1)})"
-        self._write_column(self.count_column, Formula("cells given", given, "0;;"), "#EDEDED")
+        self._write_column(self.count_column, CellFormula("cells given", given, "0;;"), "#EDEDED")
         self._write_columns(model.inputs.size, "Results", results, "#E2EFDA")
         for step, start in self.starts.items():
             if step is not model.result:
                 texts = codes if step is model.inputs else map(partial(self._formula, step), range(step.size))
-                own = [Formula(label(self.program.names[step], i), text) for i, text in enumerate(texts)]
+                own = [CellFormula(label(self.graph.names[step], i), text) for i, text in enumerate(texts)]
                 self._write_columns(
                     start, "Inputs as numbers" if step is model.inputs else step.title, own, "#EDEDED"
                 )
         self._text(self.sheet, 0, 0, "Type inputs here", self.bold)
         self.sheet.freeze_panes(HEADER + 1, 0)
         about = [origin(model), "", *_ABOUT.format(gaps=_GAPS[model.takes_gaps]).splitlines(), ""]
-        about += [line for each in model.outcomes if each.margin is not None for line in meanings(each)]
+        about += [line for each in model.targets if each.margin is not None for line in meanings(each)]
         for row, line in enumerate(about):
             self._text(self.about, row, 0, line)
 
     def _write_weights(self) -> None:
         row = 0
-        for step in self.program.steps:
-            if isinstance(step, Dense):
-                (source,), name = step.sources, self.program.names[step]
-                inputs = [label(self.program.names[source], i) for i in range(source.size)]
+        for step in self.graph.steps:
+            if isinstance(step, Affine):
+                (source,), name = step.sources, self.graph.names[step]
+                inputs = [label(self.graph.names[source], i) for i in range(source.size)]
                 self.weights.write_row(row, 0, [step.title, "bias", *inputs], self.bold)
                 for index, weights in enumerate(step.weights.T.tolist()):
                     self.weights.write_row(
@@ -175,25 +175,25 @@ class _Writer:
         numbers, texts = (f"Labels!{xl_range_abs(1, at, len(entries), at)}" for at in (left, left + 1))
         return numbers, texts
 
-    def _results(self) -> Iterator[Formula]:
+    def _results(self) -> Iterator[CellFormula]:
         """Yield each predicted class, and then the result vector."""
         headings: list[str] = []
-        for outcome in self.model.outcomes:
-            if outcome.labels and outcome.exclusive:
-                yield self._likeliest(outcome, self.starts[self.model.result] + len(headings))
-            own = [f"probability_{outcome.name}_{spelling}" for spelling in outcome.spellings]
-            headings += own or [f"predicted_{outcome.name}"]
+        for target in self.model.targets:
+            if target.labels and target.exclusive:
+                yield self._likeliest(target, self.starts[self.model.result] + len(headings))
+            own = [f"probability_{target.name}_{spelling}" for spelling in target.spellings]
+            headings += own or [f"predicted_{target.name}"]
         for index, heading in enumerate(headings):
             spelling = "General" if heading.startswith("predicted") else "0.0000"
-            yield Formula(heading, self._formula(self.model.result, index), spelling)
+            yield CellFormula(heading, self._formula(self.model.result, index), spelling)
 
-    def _likeliest(self, outcome: Outcome, start: int) -> Formula:
-        pairs = zip(outcome.labels, outcome.spellings, strict=True)
+    def _likeliest(self, target: TargetInfo, start: int) -> CellFormula:
+        pairs = zip(target.labels, target.spellings, strict=True)
         whole = all(type(own) is int and abs(own) < 1e15 and str(own) == spelling for own, spelling in pairs)
-        _, labels = self._write_list(outcome.name, list(outcome.labels if whole else outcome.spellings))
-        cells = _span(start, len(outcome.labels))
-        return Formula(
-            f"predicted_{outcome.name}", f"INDEX({labels},MATCH(MAX({cells}),{cells},0))", "General"
+        _, labels = self._write_list(target.name, list(target.labels if whole else target.spellings))
+        cells = _span(start, len(target.labels))
+        return CellFormula(
+            f"predicted_{target.name}", f"INDEX({labels},MATCH(MAX({cells}),{cells},0))", "General"
         )
 
     def _formula(self, step: Vector, index: int) -> str:
@@ -202,7 +202,7 @@ class _Writer:
     def _symbol(self, vector: Vector, index: int) -> str | None:
         return _at(self.starts[vector] + index) if vector.name else None
 
-    def _reduction(self, step: Dense | Total, index: int) -> str:
+    def _reduction(self, step: Affine | Total, index: int) -> str:
         (source,) = step.sources
         cells = _span(self.starts[source], source.size)
         if isinstance(step, Total):
@@ -213,13 +213,13 @@ class _Writer:
         weights, bias = xl_range_abs(row, 2, row, 1 + source.size), xl_rowcol_to_cell(row, 1, True, True)
         return f"SUMPRODUCT({cells},Weights!{weights})+Weights!{bias}"
 
-    def _write_columns(self, start: int, title: str, formulas: list[Formula], colour: str) -> None:
+    def _write_columns(self, start: int, title: str, formulas: list[CellFormula], colour: str) -> None:
         self._text(self.sheet, 0, start, title, self.bold)
         for column, formula in enumerate(formulas, start):
             if_given = f'IF(${_at(self.count_column)}=0,"",{formula.text})'
             self._write_column(column, formula._replace(text=if_given), colour)
 
-    def _write_column(self, column: int, formula: Formula, colour: str) -> None:
+    def _write_column(self, column: int, formula: CellFormula, colour: str) -> None:
         self._write_heading(column, formula.heading, colour, 12)
         style = self.book.add_format({"num_format": formula.spelling})
         for row in self.rows:

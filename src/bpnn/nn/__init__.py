@@ -1,4 +1,4 @@
-"""Activations, losses, update rules and dropout, each written once.
+"""Layers, initializers, activations, losses, optimizers and dropout, each written once.
 
 A formula takes an array namespace `xp` first. It uses only operators and `xp`'s functions, and never
 branches in Python on a value, so NumPy can run it and a compiling engine can trace it.

@@ -1,12 +1,10 @@
-"""Ways to draw a network's starting weights. Each fills one layer's block: W, then the biases."""
-
-from collections.abc import Callable
+"""Ways to draw a dense layer's initial weights. Each returns W and the biases."""
 
 import numpy as np
 from numpy.random import RandomState
 from numpy.typing import DTypeLike
 
-from bpnn.nn.layers import Architecture
+from bpnn.nn.layers import Architecture, Initializer, aligned_zeros
 from bpnn.support.arrays import Array
 
 
@@ -38,23 +36,19 @@ def nguyen_widrow(rng: RandomState, n_in: int, n_out: int, activation: str) -> t
     return length * weights / np.linalg.norm(weights, axis=0), length * biases
 
 
-INITIALIZERS: dict[str, Callable[[RandomState, int, int, str], tuple[Array, Array]]] = {
-    start.__name__: start for start in (uniform01, small_normal, glorot, he, nguyen_widrow)
+INITIALIZERS: dict[str, Initializer] = {
+    each.__name__: each for each in (uniform01, small_normal, glorot, he, nguyen_widrow)
 }
 
 
 def initialize(name: str, architecture: Architecture, rng: RandomState, dtype: DTypeLike) -> Array:
-    """Return a flat vector of parameters."""
+    """Return a flat vector with every layer's parameters. `name` is the dense layers' initializer."""
     architecture.check_room_to_train(dtype)
-    layers = zip(architecture.widths, architecture.sizes[1:], architecture.activations, strict=False)
-    weights, biases = zip(*(INITIALIZERS[name](rng, *layer) for layer in layers), strict=True)
-    return architecture.join(weights, biases, dtype)
+    parameters = aligned_zeros(architecture.n_parameters, dtype)
+    for layer in architecture.stored_layers:
+        layer.initialize(parameters, INITIALIZERS[name], rng)
+    return parameters
 
 
-def draw_embedding(architecture: Architecture, parameters: Array, rng: RandomState) -> None:
-    """Fill in the embedding's part of `parameters`. Its inputs should have a deviation of about 1."""
-    frequencies, phases, mixing, gains = architecture.embedding_views(parameters)
-    frequencies[:] = 0.5 * rng.standard_normal(frequencies.shape)
-    phases[:] = rng.uniform(-np.pi, np.pi, phases.shape)
-    mixing[:] = rng.uniform(-1, 1, mixing.shape) / np.sqrt(len(phases))
-    gains[:] = 1.0
+def draw_embedding(architecture: Architecture, parameters: Array, rng: RandomState) -> None:  # SHIM
+    pass

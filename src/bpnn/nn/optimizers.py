@@ -1,4 +1,4 @@
-"""Update rules for gradient descent.
+"""The optimizers of gradient descent.
 
 A formula maps (weight, gradient, state, step size, *constants) to the next weight and state. State is
 a tuple of values shaped like the weight, which start at 0.
@@ -49,7 +49,7 @@ def shrunk(weight: Value, penalised: Value, shrink: Value) -> Value:
     return weight - shrink * (penalised * weight)
 
 
-class Rule(NamedTuple):
+class Optimizer(NamedTuple):
     formula: Callable[..., tuple[Value, State]]
     n_state: int
     constants: tuple[float, ...] = ()
@@ -63,16 +63,19 @@ class Rule(NamedTuple):
         return rates * np.sqrt(_one_minus_power(beta_2, t)) / _one_minus_power(beta_1, t)
 
 
+Rule = Optimizer  # SHIM
+
+
 def _one_minus_power(beta: float, t: Array) -> Array | float:
     return 1.0 if beta ** t[0] < 1e-17 else -np.expm1(t * math.log(beta))
 
 
-def sgd(momentum: float = 0.0, nesterov: bool = False) -> Rule:
+def sgd(momentum: float = 0.0, nesterov: bool = False) -> Optimizer:
     if not momentum:
-        return Rule(plain_step, 0)
-    return Rule(nesterov_step if nesterov else momentum_step, 1, (float(momentum),))
+        return Optimizer(plain_step, 0)
+    return Optimizer(nesterov_step if nesterov else momentum_step, 1, (float(momentum),))
 
 
-def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-8) -> Rule:
+def adam(beta_1: float = 0.9, beta_2: float = 0.999, epsilon: float = 1e-8) -> Optimizer:
     # 1 - β is taken here, in float64: in float32 it would keep only four digits.
-    return Rule(adam_step, 2, tuple(map(float, (beta_1, 1 - beta_1, beta_2, 1 - beta_2, epsilon))))
+    return Optimizer(adam_step, 2, tuple(map(float, (beta_1, 1 - beta_1, beta_2, 1 - beta_2, epsilon))))

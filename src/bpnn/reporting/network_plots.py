@@ -41,7 +41,7 @@ def network_diagram(ax: Axes, kind: NetworkKind) -> None:
         ax.add_collection(LineCollection(segments, colors=colours, linewidths=0.3 + 1.5 * strength, zorder=1))
 
     reach = max(max(heights) for _, heights in layers) + 0.6
-    roles = ["inputs, embedded" if kind.architecture.embedding else "inputs", *kind.architecture.activations]
+    roles = ["inputs" if kind.architecture.is_plain else "inputs, embedded", *kind.architecture.activations]
     for depth, (units, heights) in enumerate(layers):
         ax.plot(
             [depth] * len(units),

@@ -17,8 +17,7 @@ from safetensors.numpy import save
 
 from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import ModelFileError
-from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
-from bpnn.nn.layers import Architecture, Embedding
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, all_finite
 from bpnn.support.files import PathLike, replacing
 from bpnn.support.ram import check_room
@@ -109,15 +108,12 @@ def reporting_damage(path: PathLike) -> Iterator[None]:
 
 def store_perceptron(perceptron: Perceptron, prefix: str = "") -> tuple[Description, dict[str, Array]]:
     """Return its shape, and its arrays under the names `<prefix>weights.0`, `<prefix>biases.0`, ..."""
-    sizes, activations, embedding = perceptron.architecture
-    arrays = {f"{prefix}weights.{layer}": W for layer, W in enumerate(perceptron.weights)}
-    arrays |= {f"{prefix}biases.{layer}": b for layer, b in enumerate(perceptron.biases)}
-    shape: Description = {"sizes": [int(size) for size in sizes], "activations": list(activations)}
-    if embedding:
-        shape["embedding"] = embedding._asdict()
-        parts = perceptron.architecture.embedding_views(perceptron.parameters)
-        arrays |= {f"{prefix}embedding.{name}": part for name, part in parts._asdict().items()}
-    return shape, arrays
+    arrays = {
+        prefix + layer.stored_name(name): array
+        for layer in perceptron.architecture.layers
+        for name, array in layer.views(perceptron.parameters).items()
+    }
+    return perceptron.architecture.describe(), arrays
 
 
 def restore_perceptron(
@@ -129,38 +125,23 @@ def restore_perceptron(
     n_jobs: int | None = None,
 ) -> Perceptron:
     """Undo `store_perceptron`. Native code trusts these shapes, so anything amiss raises here."""
-    sizes, activations = tuple(description["sizes"]), tuple(description["activations"])
-    if len(sizes) < 2 or not all(type(size) is int and size > 0 for size in sizes):
-        raise ValueError(f"{list(sizes)} are not the sizes of a network's layers")
-    if len(activations) != len(sizes) - 1:
-        raise ValueError(f"it has {len(activations)} activations for {len(sizes) - 1} layers")
-    for layer, name in enumerate(activations, 1):
-        if name not in ACTIVATIONS or (name in OUTPUT_ONLY and layer < len(activations)):
-            raise ValueError(f"layer {layer} cannot have the activation {name!r}")
-    embedding = Embedding(**description["embedding"]) if "embedding" in description else None
-    if embedding and not (all(type(n) is int and n > 0 for n in embedding) and embedding.numbers <= sizes[0]):
-        raise ValueError(f"{sizes[0]} inputs cannot have the embedding {description['embedding']}")
-    dtype = arrays[f"{prefix}weights.0"].dtype
+    architecture = Architecture.from_description(description)
+    parts = [
+        (prefix + layer.stored_name(name), shape)
+        for layer in architecture.stored_layers
+        for name, shape in layer.shapes.items()
+    ]
+    dtype = arrays[parts[0][0]].dtype
     if dtype not in (np.float32, np.float64):
         raise ValueError(f"its weights are {dtype}, not float32 or float64")
-
-    def checked(name: str, shape: tuple[int, ...]) -> Array:
-        array = arrays[prefix + name]
-        if array.shape != shape or array.dtype != dtype:
-            raise ValueError(f"{prefix + name} is {array.dtype} {array.shape}, not {dtype} {shape}")
+    for name, shape in parts:
+        if (array := arrays[name]).shape != shape or array.dtype != dtype:
+            raise ValueError(f"{name} is {array.dtype} {array.shape}, not {dtype} {shape}")
         if not all_finite(array):
-            raise ValueError(f"{prefix + name} holds NaN or infinity")
-        return array
-
-    layers, architecture = range(len(activations)), Architecture.mlp(sizes, activations, embedding)
-    weights = [checked(f"weights.{layer}", architecture.widths[layer : layer + 2]) for layer in layers]
-    biases = [checked(f"biases.{layer}", sizes[layer + 1 : layer + 2]) for layer in layers]
-    shapes = architecture.embedding_parts(lambda _, shape: shape)._asdict() if embedding else {}
-    parts = [checked(f"embedding.{name}", shape).ravel() for name, shape in shapes.items()]
-    parameters = architecture.join(weights, biases, dtype)
-    if parts:
-        parameters[architecture.block_starts[-1] :] = np.concatenate(parts)
-    return Perceptron(architecture, parameters, engine, n_jobs)
+            raise ValueError(f"{name} holds NaN or infinity")
+    return Perceptron(
+        architecture, np.concatenate([arrays[name].ravel() for name, _ in parts]), engine, n_jobs
+    )
 
 
 def _envelope(path: PathLike, metadata: Mapping[str, str]) -> Description:

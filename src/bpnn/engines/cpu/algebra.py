@@ -2,7 +2,8 @@
 
 from collections.abc import Hashable, Iterator
 
-from bpnn.engines.cpu import fused, tiling
+from bpnn.engines import fused
+from bpnn.engines.cpu import tiling
 from bpnn.engines.cpu.kernels import copies, elementwise
 from bpnn.engines.cpu.kernels.elementwise import Access, Wiring
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, effect, padded

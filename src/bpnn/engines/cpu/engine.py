@@ -13,18 +13,18 @@ import numpy as np
 from bpnn.engines.cancellation import check_cancelled
 from bpnn.engines.cpu import plans
 from bpnn.engines.cpu.algebra import spans
-from bpnn.engines.cpu.codegen.target import Target, host
+from bpnn.engines.cpu.codegen.target import CpuTarget, host
 from bpnn.engines.cpu.curvature import gauss_newton_plan
-from bpnn.engines.cpu.descent import GENERATOR, JOB, Schedule, descent_plan, rule_constants
-from bpnn.engines.cpu.fused import Update
-from bpnn.engines.cpu.inputs import input_arrays, require, rows_in_one_call, threads_worth_starting
+from bpnn.engines.cpu.descent import GENERATOR, JOB, Schedule, descent_plan, optimizer_constants
+from bpnn.engines.cpu.inputs import input_arrays, rows_in_one_call, threads_worth_starting
 from bpnn.engines.cpu.kernels import steps as loop
 from bpnn.engines.cpu.layout import useful_threads
-from bpnn.engines.cpu.passes import Problem
 from bpnn.engines.cpu.predictor import Predictor
 from bpnn.engines.cpu.program import Bound, Program, address_of
-from bpnn.engines.cpu.thread_pool import Crew
-from bpnn.engines.interface import Descent, Rows, StepLog, Stepper, Steps
+from bpnn.engines.cpu.signals import TaskSpec
+from bpnn.engines.cpu.thread_pool import ThreadPool
+from bpnn.engines.fused import Update
+from bpnn.engines.interface import Descent, Rows, StepLog, Stepper, Steps, require
 from bpnn.engines.textbook import TextbookTask
 from bpnn.engines.threads import thread_limit
 from bpnn.nn.layers import Architecture, aligned_zeros
@@ -42,7 +42,7 @@ held_across_fork(np.random.mtrand._rand._bit_generator.lock)
 
 
 class _Pass(NamedTuple):
-    plan: Callable[[Problem, int], Program]
+    plan: Callable[[TaskSpec, int], Program]
     has_gradient: bool = False
     has_matrix: bool = False
 
@@ -52,7 +52,7 @@ _GAUSS_NEWTON = _Pass(gauss_newton_plan, True, True)
 
 
 class CpuEngine:
-    def __init__(self, n_jobs: int | None = None, target: Target | None = None) -> None:
+    def __init__(self, n_jobs: int | None = None, target: CpuTarget | None = None) -> None:
         self.n_jobs, self.target = n_jobs, target or host()
 
     @property
@@ -68,24 +68,22 @@ class CpuEngine:
 
 class CpuTask:
     def __init__(self, engine: CpuEngine, architecture: Architecture, loss: Loss, rows: Rows) -> None:
+        rows.check(architecture)
         self.n_jobs, self.rows, self.dtype = engine.n_jobs, rows, rows.Y.dtype
         n_rows, labelled = len(rows.Y), rows.Y.ndim == 1
         self.arrays, sparse_index = input_arrays(rows.X, (n_rows, architecture.sizes[0]), self.dtype)
         self.arrays["Y"] = np.ascontiguousarray(rows.Y)
-        require(labelled or rows.Y.shape[1:] == architecture.sizes[-1:], "Y does not match the output layer")
         if rows.weight is not None:
-            require(rows.weight.shape == (n_rows,), "there must be one weight a row")
             self.arrays["weight"] = np.ascontiguousarray(rows.weight, self.dtype)
         shape = (engine.target, self.dtype.char, architecture, n_rows, sparse_index)
-        self.problem = Problem(*shape, loss, labelled, rows.weight is not None)
+        self.spec = TaskSpec(*shape, loss, labelled, rows.weight is not None)
         self._bound: dict[Hashable, Bound] = {}
-        self._crew: Crew | None = None
-        self._holding: contextlib.ExitStack | None = None
+        self._pool: ThreadPool | None = None
+        self._session: contextlib.ExitStack | None = None
         self._spent = 0
 
     def threads(self, rows: int) -> int:
-        problem = self.problem
-        useful = useful_threads(problem.target, problem.code, problem.architecture, rows, True)
+        useful = useful_threads(self.spec, rows)
         return min(useful, self._thread_limit) if useful > 1 else 1
 
     @cached_property
@@ -93,40 +91,40 @@ class CpuTask:
         return thread_limit(self.n_jobs)
 
     def bind(self, program: Program, arrays: Mapping[Any, Array]) -> Bound:
-        if program.threads > 1 and not self._crew:
-            self._crew = Crew(program.target, self._thread_limit)
-        return Bound(program, {**self.arrays, **arrays}, self._crew)
+        if program.threads > 1 and not self._pool:
+            self._pool = ThreadPool(program.target, self._thread_limit)
+        return Bound(program, {**self.arrays, **arrays}, self._pool)
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        with contextlib.ExitStack() as self._holding:
+        with contextlib.ExitStack() as self._session:
             try:
                 yield
             finally:
-                self._holding = None
+                self._session = None
 
     def run(self, bound: Bound, routine: str, rows: int, position: int = 0, is_long: bool = False) -> None:
         """`rows` is the work of the call, in rows of a forward and a backward pass."""
-        if self._holding and bound.crew and not bound.crew.is_held:
+        if self._session and bound.pool and not bound.pool.is_running:
             self._spent += rows
-            if threads_worth_starting(self.problem, self._spent) > 1:  # a brief fit never starts them
-                self._holding.enter_context(bound.crew.at_hand())
-        threads = threads_worth_starting(self.problem, rows) if bound.crew else 1
+            if threads_worth_starting(self.spec, self._spent) > 1:  # a brief fit never starts them
+                self._session.enter_context(bound.pool.running())
+        threads = threads_worth_starting(self.spec, rows) if bound.pool else 1
         bound.run(routine, threads, position, is_long or rows > self.call_rows)
 
     @cached_property
     def _parameters(self) -> Array:
         """Solvers pass new vectors all the time; copying one here costs less than binding it."""
-        return aligned_zeros(self.problem.architecture.n_parameters, self.dtype)
+        return aligned_zeros(self.spec.architecture.n_parameters, self.dtype)
 
     @cached_property
     def call_rows(self) -> float:
-        return rows_in_one_call(self.problem)
+        return rows_in_one_call(self.spec)
 
     def _pass(self, kind: _Pass, parameters: Array, row_work: float) -> tuple[Any, ...]:
         """Sum over all rows, in calls short enough for Ctrl-C. `row_work` is 1 for forward and back."""
         self._parameters[:] = parameters
-        n_rows = self.problem.n_rows
+        n_rows = self.spec.n_rows
         totals: tuple[Any, ...] = ()
         most = max(LEAST_CALL_ROWS, int(self.call_rows / row_work))
         for first, count in spans(n_rows, most):
@@ -134,7 +132,7 @@ class CpuTask:
                 check_cancelled()
             work = math.ceil(count * row_work)
             if (bound := self._bound.get((kind, count))) is None:
-                program = kind.plan(self.problem._replace(n_rows=count), self.threads(work // PASS_MARGIN))
+                program = kind.plan(self.spec._replace(n_rows=count), self.threads(work // PASS_MARGIN))
                 arrays = {"parameters": self._parameters}
                 if kind.has_matrix:
                     arrays["matrix"] = np.empty((len(parameters), len(parameters)), self.dtype)
@@ -144,7 +142,7 @@ class CpuTask:
             self.run(bound, "run", work, first)
             results: list[Any] = [sum(sums[:, loop.LOSS].tolist())]
             if kind.has_gradient:
-                results.append(bound.view(self.problem.flat(("gradient", 0)))[0].copy())
+                results.append(bound.view(self.spec.flat(("gradient", 0)))[0].copy())
             if kind.has_matrix:
                 matrix = bound.arrays["matrix"]  # the first of several must outlast the next call
                 results.append(matrix.copy() if not totals and count < n_rows else matrix)
@@ -158,68 +156,48 @@ class CpuTask:
         return self._pass(_GRADIENT, parameters, 1)
 
     def gauss_newton(self, parameters: Array) -> tuple[float, Array, Array]:
-        problem = self.problem
-        require(not problem.architecture.embedding, "the Gauss-Newton matrix does not cover an embedding")
+        spec = self.spec
+        require(spec.architecture.is_plain, "the Gauss-Newton matrix covers only dense layers")
         if is_sparse(self.rows.X):  # JᵀJ is all that costs here, and that is dense
-            return TextbookTask(problem.architecture, problem.loss, self.rows).gauss_newton(parameters)
-        return self._pass(
-            _GAUSS_NEWTON, parameters, problem.architecture.sizes[-1] * (1 + len(parameters) / 6)
-        )
+            return TextbookTask(spec.architecture, spec.loss, self.rows).gauss_newton(parameters)
+        return self._pass(_GAUSS_NEWTON, parameters, spec.architecture.sizes[-1] * (1 + len(parameters) / 6))
 
     def stepper(self, descent: Descent) -> Stepper:
-        return _Stepper(self, descent)
+        return CpuStepper(self, descent)
 
 
-class _Stepper:
+class CpuStepper:
     def __init__(self, task: CpuTask, descent: Descent) -> None:
-        self.task, self.problem = task, (problem := task.problem)
-        rule, order, factors = descent.rule, descent.order, descent.rate_factors
-        decays = bool(descent.decay or descent.batch_decay)
-        form = Update(
-            rule.formula, rule.n_state, len(rule.constants), decays, descent.shrinks, factors is not None
-        )
-        held = dict(zip(("parameters", *form.state), (descent.parameters, *descent.state), strict=True))
+        self.task, self.spec = task, (spec := task.spec)
+        descent.check(spec.architecture, task.rows)
+        formula, n_state, constants = descent.rule
+        decays, factors = bool(descent.decay or descent.batch_decay), descent.rate_factors
+        form = Update(formula, n_state, len(constants), decays, descent.shrinks, factors is not None)
+        arrays = dict(zip(("parameters", *form.state), (descent.parameters, *descent.state), strict=True))
         if factors is not None:
-            held["rate_factors"] = np.array(factors, task.dtype)
-        expected = ((problem.architecture.n_parameters,), task.dtype, True)
-        require(
-            all((a.shape, a.dtype, a.flags.writeable) == expected for a in held.values()), "bad parameters"
-        )
-        require(1 <= descent.batch_size <= problem.n_rows, "the batch size is out of range")
-        require(
-            order.shape == (problem.n_rows,) and order.dtype == np.uint32, "the order does not match the rows"
-        )
-        require(order.max() < len(order), "the order is out of range")
-
+            arrays["rate_factors"] = np.array(factors, task.dtype)
         self.generator = None if descent.shuffler is None else descent.shuffler._bit_generator
-        self.schedule = Schedule(
-            int(descent.batch_size),
-            form,
-            descent.drops,
-            descent.measure_epochs,
-            descent.bf16,
-            type(self.generator).__name__ if self.generator else "",
-        )
-        plan = descent_plan(problem, self.schedule, task.threads(descent.batch_size))
-        self.bound = task.bind(plan, {**held, "order": order})
-        self.bound.view(rule_constants(problem, self.schedule))[0] = rule.constants
+        options = (descent.drops, descent.measure_epochs, descent.bf16)
+        shuffler = type(self.generator).__name__ if self.generator else ""
+        self.schedule = Schedule(int(descent.batch_size), form, *options, shuffler)
+        plan = descent_plan(spec, self.schedule, task.threads(descent.batch_size))
+        self.bound = task.bind(plan, {**arrays, "order": descent.order})
+        self.bound.view(optimizer_constants(spec, self.schedule))[0] = constants
         self.job = self.bound.view(JOB)[0]
         self.job[loop.JOB.index("decay") :].view(np.float64)[:] = descent.decay, descent.batch_decay
         if self.generator:
             access = self.generator.ctypes
-            self.bound.view(GENERATOR)[0] = (
-                access.state_address,
-                ctypes.cast(access.next_uint32, ctypes.c_void_p).value,
-            )
+            next_uint32 = ctypes.cast(access.next_uint32, ctypes.c_void_p).value
+            self.bound.view(GENERATOR)[0] = access.state_address, next_uint32
         self.bound.run("prepare", threads=1)
         # What an epoch adds to its steps covers all the rows, however small the batch.
-        self.has_long_ends = (descent.measure_epochs and problem.n_rows > task.call_rows) or (
-            self.generator is not None and problem.n_rows > LONG_SHUFFLE
+        self.has_long_ends = (descent.measure_epochs and spec.n_rows > task.call_rows) or (
+            self.generator is not None and spec.n_rows > LONG_SHUFFLE
         )
 
     def __call__(self, first_batch: int, steps: Steps) -> StepLog:
         count, batch_size = len(steps.size), self.schedule.batch_size
-        require(0 <= first_batch * batch_size < self.problem.n_rows, "the first batch is out of range")
+        require(0 <= first_batch * batch_size < self.spec.n_rows, "the first batch is out of range")
         table = np.zeros((len(loop.ROWS), count))
         for name in self.schedule.given:
             table[loop.ROWS.index(name)] = getattr(steps, name)

@@ -5,8 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 
 from bpnn.engines.cpu.layout import useful_threads
-from bpnn.engines.cpu.passes import Problem
-from bpnn.errors import DataError
+from bpnn.engines.cpu.signals import TaskSpec
+from bpnn.engines.interface import require
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, Inputs, is_sparse
 
 HELPER_SHARES = 350  # starting and joining a thread costs as much as about half this many shares of work
@@ -14,32 +15,27 @@ CALL_PRODUCTS = 2**32  # rows times weights in one call: about a tenth of a seco
 SPARSE_INPUTS = 500  # a sparse row costs about as much as a dense one of this many
 
 
-def require(condition: object, message: str) -> None:
-    if not condition:
-        raise DataError(f"The engine cannot use these arrays: {message}.")
-
-
-def as_costly(problem: Problem) -> Problem:
-    """Return a dense problem of about the same cost."""
-    n_inputs, *others = problem.architecture.sizes
-    sizes = (min(n_inputs, SPARSE_INPUTS) if problem.sparse_index else n_inputs, *others)
-    return problem._replace(architecture=problem.architecture._replace(sizes=sizes))
-
-
-def rows_in_one_call(problem: Problem) -> float:
-    return CALL_PRODUCTS / (as_costly(problem).architecture.n_parameters + 200)  # 200 for a row's other costs
-
-
-def threads_worth_starting(problem: Problem, rows: int, learns: bool = True) -> int:
-    """For a call that takes so many rows forward, and back if it learns."""
-    return (
-        1 + useful_threads(problem.target, problem.code, problem.architecture, rows, learns) // HELPER_SHARES
+def as_costly(spec: TaskSpec) -> TaskSpec:
+    """Return a dense task of about the same cost."""
+    n_inputs, *others = spec.architecture.sizes
+    if not spec.sparse_index or n_inputs <= SPARSE_INPUTS:
+        return spec
+    return spec._replace(
+        architecture=Architecture.mlp((SPARSE_INPUTS, *others), spec.architecture.activations)
     )
+
+
+def rows_in_one_call(spec: TaskSpec) -> float:
+    return CALL_PRODUCTS / (as_costly(spec).architecture.n_parameters + 200)  # 200 for a row's other costs
+
+
+def threads_worth_starting(spec: TaskSpec, rows: int, learns: bool = True) -> int:
+    """For a call that takes so many rows forward, and back if it learns."""
+    return 1 + useful_threads(spec, rows, learns) // HELPER_SHARES
 
 
 def input_arrays(X: Inputs, shape: tuple[int, int], dtype: np.dtype) -> tuple[dict[Hashable, Array], str]:
     """Return X's arrays by space, copied only if they must be, and the code of its indices if it is CSR."""
-    require(dtype in (np.float32, np.float64), "they must be float32 or float64")
     require(X.shape == shape and 0 < shape[0] < 2**32, f"X has shape {X.shape}, not {shape}")
     if not is_sparse(X):
         return {"X": np.ascontiguousarray(X, dtype)}, ""
@@ -50,9 +46,5 @@ def input_arrays(X: Inputs, shape: tuple[int, int], dtype: np.dtype) -> tuple[di
     require(ascending and starts[-1] <= min(len(indices), len(X.data)), "X's row pointers are damaged")
     used = indices[starts[0] : starts[-1]]
     require(0 <= used.min(initial=0) <= used.max(initial=0) < shape[1], "X has column indices out of range")
-    arrays: dict[Hashable, Array] = {
-        "X": np.ascontiguousarray(X.data, dtype),
-        "indices": indices,
-        "indptr": starts,
-    }
-    return arrays, "I" if index is np.int32 else "q"
+    data = np.ascontiguousarray(X.data, dtype)
+    return {"X": data, "indices": indices, "indptr": starts}, "I" if index is np.int32 else "q"

@@ -1,6 +1,7 @@
 """Matrix products: blocked for the cache, packed where that pays, and cut into register tiles."""
 
-from bpnn.engines.cpu import fused, tiling
+from bpnn.engines import fused
+from bpnn.engines.cpu import tiling
 from bpnn.engines.cpu.algebra import ROWS_AHEAD, Algebra, even_spans, same, spans, store
 from bpnn.engines.cpu.kernels import copies, products
 from bpnn.engines.cpu.kernels.products import Tile

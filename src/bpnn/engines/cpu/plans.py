@@ -3,36 +3,29 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from bpnn.engines.cpu import fused
+from bpnn.engines import fused
 from bpnn.engines.cpu.algebra import Algebra, even_spans
 from bpnn.engines.cpu.codegen.values import SIZES
-from bpnn.engines.cpu.inputs import require
-from bpnn.engines.cpu.layout import Layout, choose_layout
+from bpnn.engines.cpu.layout import PassLayout, choose_layout
 from bpnn.engines.cpu.matrix import LINE, Matrix, effect
-from bpnn.engines.cpu.passes import Block, Problem
+from bpnn.engines.cpu.passes import BlockPass
 from bpnn.engines.cpu.program import Program
+from bpnn.engines.cpu.signals import BlockSignals, TaskSpec
 
-PLANS_KEPT = 128
-
-
-def layout_for(problem: Problem, rows: int, threads: int, learns: bool) -> Layout:
-    require(not (problem.sparse_index and problem.architecture.embedding), "an embedding needs dense input")
-    return choose_layout(
-        problem.target, problem.code, problem.architecture, rows, threads, learns, bool(problem.sparse_index)
-    )
+CACHED_PLANS = 128
 
 
-def row_shares(problem: Problem, layout: Layout, rows: int) -> list[tuple[int, int]]:
-    unit = LINE // SIZES[problem.code] if any(layout.along_samples) else 1
+def row_shares(spec: TaskSpec, layout: PassLayout, rows: int) -> list[tuple[int, int]]:
+    unit = LINE // SIZES[spec.code] if any(layout.along_samples) else 1
     return even_spans(rows, layout.threads if layout.splits_rows else 1, unit)
 
 
 def each_block(
-    program: Program, problem: Problem, layout: Layout, rows: int, order: Matrix | None = None
-) -> Iterator[tuple[Block, bool]]:
+    program: Program, spec: TaskSpec, layout: PassLayout, rows: int, order: Matrix | None = None
+) -> Iterator[tuple[BlockPass, bool]]:
     """Cover `rows` rows. Yields each distinct block and whether it is its thread's first; the calls that
     the caller adds for it are repeated, moved and given to a thread as needed."""
-    shares = row_shares(problem, layout, rows)
+    shares = row_shares(spec, layout, rows)
     for thread in program.fork(len(shares)):
         algebra = Algebra(program, thread, 1 if layout.splits_rows else layout.threads)
         first, own_rows = shares[thread]
@@ -43,54 +36,51 @@ def each_block(
             if count and block_rows:
                 with program.repeat(count, first + start, size):
                     capacity, directions = layout.block_rows, layout.along_samples
-                    yield Block(algebra, problem, directions, capacity, block_rows, order, ahead), start == 0
+                    block = BlockSignals(algebra, spec, directions, capacity, block_rows, order, ahead)
+                    yield BlockPass(block), start == 0
 
 
-@lru_cache(PLANS_KEPT)
-def prediction_plan(problem: Problem, threads: int) -> Program:
+@lru_cache(CACHED_PLANS)
+def prediction_plan(spec: TaskSpec, threads: int) -> Program:
     """Routine "predict" fills the array "outputs" from "X"."""
-    program, layout = (
-        Program(problem.target, problem.code, threads),
-        layout_for(problem, problem.n_rows, threads, False),
-    )
+    program = Program(spec.target, spec.code, threads)
+    layout = choose_layout(spec, spec.n_rows, threads, learns=False)
     with program.routine("predict"):
-        for block, _ in each_block(program, problem, layout, problem.n_rows):
+        for block, _ in each_block(program, spec, layout, spec.n_rows):
             block.predict("outputs")
     return program
 
 
-def add_loss(program: Program, problem: Problem) -> None:
-    layout = layout_for(problem, problem.n_rows, program.threads, False)
-    for block, _ in each_block(program, problem, layout, problem.n_rows):
+def add_loss(program: Program, spec: TaskSpec) -> None:
+    layout = choose_layout(spec, spec.n_rows, program.threads, False)
+    for block, _ in each_block(program, spec, layout, spec.n_rows):
         block.fetch()
-        block.judge(learns=False)
+        block.forward_with_loss(learns=False)
 
 
-@lru_cache(PLANS_KEPT)
-def loss_plan(problem: Problem, threads: int) -> Program:
-    program = Program(problem.target, problem.code, threads)
+@lru_cache(CACHED_PLANS)
+def loss_plan(spec: TaskSpec, threads: int) -> Program:
+    program = Program(spec.target, spec.code, threads)
     with program.routine("run"):
-        add_loss(program, problem)
+        add_loss(program, spec)
     return program
 
 
-@lru_cache(PLANS_KEPT)
-def gradient_plan(problem: Problem, threads: int) -> Program:
+@lru_cache(CACHED_PLANS)
+def gradient_plan(spec: TaskSpec, threads: int) -> Program:
     """Leaves the whole gradient in the first thread's buffer."""
-    program, layout = (
-        Program(problem.target, problem.code, threads),
-        layout_for(problem, problem.n_rows, threads, True),
-    )
+    program = Program(spec.target, spec.code, threads)
+    layout = choose_layout(spec, spec.n_rows, threads, learns=True)
     with program.routine("run"):
-        for block, is_first in each_block(program, problem, layout, problem.n_rows):
+        for block, is_first in each_block(program, spec, layout, spec.n_rows):
             block.fetch()
-            block.judge(learns=True)
+            block.forward_with_loss(learns=True)
             block.backward(is_first)
-        sum_gradients(program, problem, len(row_shares(problem, layout, problem.n_rows)))
+        sum_gradients(program, spec, len(row_shares(spec, layout, spec.n_rows)))
     return program
 
 
-def sum_gradients(program: Program, problem: Problem, n_parts: int) -> None:
-    parts = [program.buffer(problem.flat(("gradient", thread))) for thread in range(n_parts)]
+def sum_gradients(program: Program, spec: TaskSpec, n_parts: int) -> None:
+    parts = [program.buffer(spec.flat(("gradient", thread))) for thread in range(n_parts)]
     if len(parts) > 1:
         Algebra(program, threads=program.threads).map(effect((fused.total,), parts, parts[:1]))

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 
 from bpnn.engines.cpu.codegen.compiler import Kernel, kernel_address
-from bpnn.engines.cpu.codegen.target import Target
+from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.kernels import control
 from bpnn.engines.cpu.matrix import LINE, Matrix, dense
-from bpnn.engines.cpu.thread_pool import Crew, entry, give_way, stoppably
+from bpnn.engines.cpu.thread_pool import ThreadPool, entry, give_way, stoppably
 from bpnn.support.arrays import Array
 from bpnn.support.ram import check_room
 
@@ -21,7 +21,7 @@ GAP = 2 * LINE  # between buffers, so that two threads never write to one pair o
 class Program:
     """Spaces that `buffer` names are the program's own; every other space is an array given to `Bound`."""
 
-    def __init__(self, target: Target, code: str, threads: int) -> None:
+    def __init__(self, target: CpuTarget, code: str, threads: int) -> None:
         self.target, self.code, self.threads = target, code, threads
         self.bf16 = False  # whether large products round their factors to bf16
         self.buffers: dict[Hashable, int] = {}  # their sizes in bytes
@@ -128,12 +128,14 @@ class Program:
 class Bound:
     """A program with its memory. One thread at a time may run it."""
 
-    def __init__(self, program: Program, arrays: Mapping[Hashable, Array], crew: Crew | None = None) -> None:
-        self.crew = None
+    def __init__(
+        self, program: Program, arrays: Mapping[Hashable, Array], pool: ThreadPool | None = None
+    ) -> None:
+        self.pool = None
         if program.threads > 1:
-            self.crew = crew or Crew(program.target, program.threads)
-            arrays = {**arrays, "mailboxes": self.crew.mailboxes}
-        self.program, self.arrays = program, arrays  # kept, as the table holds their addresses
+            self.pool = pool or ThreadPool(program.target, program.threads)
+            arrays = {**arrays, "mailboxes": self.pool.mailboxes}
+        self.program, self.arrays = program, arrays  # the table holds their addresses, so they must live
         values, bases, sizes = program.table
         check_room(program.starts["end"], "A pass through this network", "Use fewer units.")
         raw = allocate(program.starts["end"] + GAP)
@@ -161,12 +163,12 @@ class Bound:
     def run(
         self, name: Hashable, threads: int | None = None, position: int = 0, is_long: bool = False
     ) -> None:
-        """Start at most that many threads. A crew that is held works in full, as it starts only once."""
+        """Start at most that many threads. A pool that is already running works in full."""
         wanted, enter = self.program.threads, self._enter_stoppably if is_long else self.enter
-        if self.crew and threads and not self.crew.is_held:
+        if self.pool and threads and not self.pool.is_running:
             wanted = min(wanted, threads)
-        if self.crew and wanted > 1:
-            with self.crew.at_hand(wanted):
+        if self.pool and wanted > 1:
+            with self.pool.running(wanted):
                 enter(self.routine(name), position)
         else:
             enter(self.routine(name), position)

@@ -12,7 +12,7 @@ import numpy as np
 
 from bpnn.engines.cancellation import check_cancelled
 from bpnn.engines.cpu.codegen.compiler import kernel_address
-from bpnn.engines.cpu.codegen.target import Target
+from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.kernels import control
 from bpnn.nn.layers import aligned_zeros
 from bpnn.support.arrays import Array
@@ -20,13 +20,13 @@ from bpnn.support.arrays import Array
 POLL = 0.05  # seconds; on Windows a wait without a limit ignores Ctrl-C
 
 
-class Crew:
+class ThreadPool:
     """The mailboxes of up to `size` threads, the leader's included, and the helpers that watch them."""
 
-    def __init__(self, target: Target, size: int) -> None:
+    def __init__(self, target: CpuTarget, size: int) -> None:
         self.mailboxes = aligned_zeros(size * control.MAILBOX_BYTES // 8, np.int64, control.MAILBOX_BYTES)
         self._states = self.mailboxes[:: control.MAILBOX_BYTES // 8]
-        self._enter, self._holds = entry(target), 0
+        self._enter, self._depth = entry(target), 0
         arguments = (give_way(), self.mailboxes.ctypes.data)
         self._routine = np.array(
             [*control.call_words(kernel_address(target, control.help_out), arguments), 0], np.int64
@@ -34,9 +34,9 @@ class Crew:
         self._helpers: list[threading.Thread] = []
 
     @contextmanager
-    def at_hand(self, threads: int = 1) -> Iterator[None]:
+    def running(self, threads: int = 1) -> Iterator[None]:
         """Have that many at work, the caller included. Helpers leave when the outermost such block ends."""
-        self._holds += 1
+        self._depth += 1
         try:
             for number in range(len(self._helpers) + 1, threads):
                 self._states[number] = control.IDLE
@@ -44,16 +44,16 @@ class Crew:
                 self._helpers[-1].start()
             yield
         finally:
-            self._holds -= 1
-            if not self._holds:
+            self._depth -= 1
+            if not self._depth:
                 self._states[:] = control.QUIT
                 helpers, self._helpers = self._helpers, []
                 for helper in filter(threading.Thread.is_alive, helpers):
                     helper.join()
 
     @property
-    def is_held(self) -> bool:
-        return self._holds > 0
+    def is_running(self) -> bool:
+        return self._depth > 0
 
     def _help(self, number: int) -> None:
         self._enter(self._routine.ctypes.data, number)
@@ -90,7 +90,7 @@ def stoppably(call: Callable[[], None], stop: Array) -> None:
 
 
 @cache
-def entry(target: Target) -> "ctypes._CFunctionType":
+def entry(target: CpuTarget) -> "ctypes._CFunctionType":
     """The function that runs a routine at a position. It releases the GIL."""
     return ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)(kernel_address(target, control.enter))
 

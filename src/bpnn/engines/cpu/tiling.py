@@ -7,7 +7,7 @@ from functools import lru_cache
 from itertools import product
 from typing import NamedTuple
 
-from bpnn.engines.cpu.codegen.target import Target
+from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.codegen.values import SIZES
 from bpnn.engines.cpu.kernels.products import CHAINS
 from bpnn.engines.cpu.matrix import Matrix
@@ -18,7 +18,7 @@ DOT_WIDTH = 4
 FAR_BYTES = 2**19  # a larger matrix does not stay in the second-level cache
 
 
-class Run(NamedTuple):
+class TileRun(NamedTuple):
     """A stretch of rows or columns that one kernel call covers with tiles of one size."""
 
     first: int
@@ -32,23 +32,23 @@ class Method(NamedTuple):
     transposed: bool  # compute Cᵀ = Bᵀ Aᵀ
 
 
-def lanes_for(target: Target, code: str, count: int) -> int:
+def lanes_for(target: CpuTarget, code: str, count: int) -> int:
     """A short row gets a short vector, which often spares it a mask."""
     return min(target.vector_bytes // SIZES[code], 1 << (count - 1).bit_length())
 
 
-def even_runs(count: int, largest: int) -> list[Run]:
+def even_runs(count: int, largest: int) -> list[TileRun]:
     """Cover `count` with the fewest tiles, as equal as they can be."""
     tiles = -(-count // largest)
     small, larger_tiles = divmod(count, tiles)
     split = larger_tiles * (small + 1)
-    return [run for run in (Run(0, split, small + 1), Run(split, count - split, small)) if run.length]
+    return [run for run in (TileRun(0, split, small + 1), TileRun(split, count - split, small)) if run.length]
 
 
-def vector_runs(count: int, lanes: int, width: int) -> list[Run]:
+def vector_runs(count: int, lanes: int, width: int) -> list[TileRun]:
     """Cover `count` elements with tiles of `width` vectors, and a last tile for what is left."""
     whole = count - count % (width * lanes)
-    runs = Run(0, whole, width), Run(whole, count - whole, -(-(count - whole) // lanes))
+    runs = TileRun(0, whole, width), TileRun(whole, count - whole, -(-(count - whole) // lanes))
     return [run for run in runs if run.length]
 
 
@@ -82,29 +82,29 @@ def _step_cycles(height: int, width: int) -> float:
     return max(height * width, height + width, latency) / 2 + 0.04 * (height + 3 * width)
 
 
-def dot_height(target: Target) -> int:
+def dot_height(target: CpuTarget) -> int:
     return 4 if target.registers > 16 else 3
 
 
-def transpose_cycles(target: Target, source: Matrix) -> float:
+def transpose_cycles(target: CpuTarget, source: Matrix) -> float:
     lanes, piece = lanes_for(target, source.code, source.height), 16 // source.size
     return (
         CALL_CYCLES + -(-source.height // lanes) * (-(-source.width // piece) + 1) * max(lanes, piece) * 0.9
     )
 
 
-def elementwise_cycles(target: Target, matrix: Matrix) -> float:
+def elementwise_cycles(target: CpuTarget, matrix: Matrix) -> float:
     vectors = -(-matrix.width // lanes_for(target, matrix.code, matrix.width))
     return CALL_CYCLES + matrix.height * vectors * FORMULA_CYCLES
 
 
-def best_method(target: Target, a: Matrix, b: Matrix, c: Matrix, outer_only: bool = False) -> Method:
+def best_method(target: CpuTarget, a: Matrix, b: Matrix, c: Matrix, outer_only: bool = False) -> Method:
     """Choose how to compute C = A B from the shapes and from which way each lies in memory."""
     methods = _methods(target, a, b, c, False) + _methods(target, b.T, a.T, c.T, True)
     return min(method for method in methods if not (outer_only and method.by_dots))
 
 
-def _methods(target: Target, a: Matrix, b: Matrix, c: Matrix, transposed: bool) -> list[Method]:
+def _methods(target: CpuTarget, a: Matrix, b: Matrix, c: Matrix, transposed: bool) -> list[Method]:
     rows, depth, columns = a.height, a.width, b.width
     lanes = lanes_for(target, c.code, columns)
     outer = depth * outer_tile(target.registers, rows, columns, lanes, a.T.has_vector_rows)[0]

@@ -30,7 +30,7 @@ class GpuEngine:
 
     @cached_property
     def device(self) -> "Device":
-        """The engine's tasks share a stream, so each reuses the memory that those before it gave up."""
+        """The engine's tasks share a stream, so each reuses the memory that those before it released."""
         from bpnn.engines.gpu.device import Device
 
         return Device()
@@ -41,9 +41,10 @@ class GpuEngine:
         return GpuTask(self.device, architecture, loss, rows)
 
     def predictor(self, architecture: Architecture, parameters: Array) -> Callable[[Inputs], Array]:
-        from bpnn.engines.gpu.task import predict
+        """Predictions are made on the CPU, so that a trained model needs no GPU."""
+        from bpnn.engines.cpu import CpuEngine
 
-        return lambda X: predict(self.device, architecture, parameters, X)
+        return CpuEngine(self.n_jobs).predictor(architecture, parameters)
 
 
 def _check_for_gpu() -> None:

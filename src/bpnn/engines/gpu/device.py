@@ -21,7 +21,7 @@ UPLOAD_NUMBERS = 2**24  # converted on the host at a time
 
 # A capture is spoiled by another capture, and by memory or graphs being given back to CUDA while it lasts.
 # Launches take turns too, so that a kernel is compiled once; the interpreter is not thread-safe at all.
-TURN = threading.RLock()
+DEVICE_LOCK = threading.RLock()
 _graphs: list[tuple[weakref.ref[Any], Any]] = []  # with their owners; dropped only by the holder of TURN
 
 
@@ -37,13 +37,13 @@ class Device:
         self.stream = None if INTERPRETED else torch.cuda.Stream()
         self.name = "cpu" if self.stream is None else self.stream.device
 
-    def at_work(self) -> Any:
+    def on_stream(self) -> Any:
         return nullcontext() if self.stream is None else torch.cuda.stream(self.stream)
 
     @contextmanager
     def allocating(self, what: str, size: int, remedy: str) -> Iterator[None]:
         try:
-            with TURN, self.at_work():
+            with DEVICE_LOCK, self.on_stream():
                 yield
         except torch.OutOfMemoryError:
             free, total = torch.cuda.mem_get_info(self.name)
@@ -73,7 +73,7 @@ class Device:
         """Fill the tensor's first rows. The array may be changed as soon as this returns."""
         # PyTorch takes no read-only array and no negative stride, even along an axis of length 1.
         usable = array.flags.c_contiguous and array.flags.writeable and min(array.strides) > 0
-        with self.at_work():
+        with self.on_stream():
             tensor[: len(array)].copy_(torch.from_numpy(array if usable else array.copy()))
 
     def read(self, tensor: Tensor, into: Array | None = None) -> Array:
@@ -82,7 +82,7 @@ class Device:
             into = np.empty(tensor.shape, str(tensor.dtype).removeprefix("torch."))
         if self.stream is not None:
             self.stream.synchronize()  # a wait inside the copy might hold up other threads' copies
-        with self.at_work():
+        with self.on_stream():
             torch.from_numpy(into).copy_(tensor)
         return into
 
@@ -105,8 +105,8 @@ class Device:
         """Record launches as a graph that lasts as long as the owner."""
         # Streams come from a pool, so other engines may share this one's, and their work would be recorded
         # too. Those of high priority are a pool of their own.
-        with TURN, torch.cuda.stream(torch.cuda.Stream(self.name, priority=-1)):
-            _graphs[:] = [(held_by, graph) for held_by, graph in _graphs if held_by() is not None]
+        with DEVICE_LOCK, torch.cuda.stream(torch.cuda.Stream(self.name, priority=-1)):
+            _graphs[:] = [(owner_ref, graph) for owner_ref, graph in _graphs if owner_ref() is not None]
             _graphs.append((weakref.ref(owner), graph := torch.cuda.CUDAGraph()))
             graph.capture_begin(capture_error_mode="thread_local")
             try:

@@ -1,10 +1,10 @@
 """The formulas that the kernel calls, in the forms that it calls them."""
 
-from bpnn.engines.cpu import fused
+from bpnn.engines import fused
 from bpnn.nn import Namespace, Value, dropout
 from bpnn.nn.activations import ACTIVATIONS
 from bpnn.nn.losses import Loss
-from bpnn.nn.optimizers import Rule
+from bpnn.nn.optimizers import Optimizer
 
 
 def activate(xp: Namespace, names: tuple[str, ...], which: Value, z: Value) -> tuple[Value, ...]:
@@ -22,8 +22,10 @@ def drop(
     return dropout.drop(xp, a, slope, dropout.row_keys(step_key, row_number) + unit_key, share)
 
 
-def judge(xp: Namespace, loss: Loss, output: str, z: Value, y: Value, weight: Value) -> tuple[Value, ...]:
-    return fused.judge(xp, loss, output, False, ("loss", "delta", "curvature", "a"), z, y, weight)
+def loss_terms(
+    xp: Namespace, loss: Loss, output: str, z: Value, y: Value, weight: Value
+) -> tuple[Value, ...]:
+    return fused.loss_terms(xp, loss, output, False, ("loss", "delta", "curvature", "a"), z, y, weight)
 
 
 def update(
@@ -52,6 +54,6 @@ def update(
     return *moved, *state[form.n_state :], square
 
 
-def update_form(rule: Rule) -> fused.Update:
+def update_form(optimizer: Optimizer) -> fused.Update:
     """Always with decay, shrinking and factors: 0, 0 and 1 change nothing, and fewer kernels are compiled."""
-    return fused.Update(rule.formula, rule.n_state, len(rule.constants), True, True, True)
+    return fused.Update(optimizer.formula, optimizer.n_state, len(optimizer.constants), True, True, True)

@@ -10,15 +10,18 @@ number comes from memory, since Triton would pass a float argument as float32.
 import triton
 import triton.language as tl
 
-from bpnn.engines.cpu import fused
+from bpnn.engines import fused
 from bpnn.engines.gpu import device, formulas, plan
 from bpnn.engines.gpu.tracing import traced
+from bpnn.nn import layers
 
 INTERPRETED = tl.constexpr(device.INTERPRETED)
 SMALL, NONE = tl.constexpr(plan.SMALL_TILE), tl.constexpr(plan.NONE)
-JOB_SIZE, OP_SIZE, STEP_SIZE = (tl.constexpr(len(x)) for x in (plan.Job._fields, plan.Op._fields, plan.STEP))
-FETCH, FORWARD, JUDGE, BACKWARD, GRADIENT, EMBEDDING_GRADIENT, UPDATE = (
-    tl.constexpr(kind.value) for kind in plan.Kind
+HEADER_SIZE, OP_SIZE, STEP_SIZE = (
+    tl.constexpr(len(x)) for x in (plan.Header._fields, plan.TileOp._fields, plan.STEP)
+)
+FETCH, FORWARD, LOSS, BACKWARD, GRADIENT, EMBEDDING_GRADIENT, UPDATE = (
+    tl.constexpr(kind.value) for kind in plan.OpKind
 )
 
 
@@ -26,18 +29,18 @@ def _places(fields, names):
     return [tl.constexpr(fields.index(name)) for name in names.split()]
 
 
-KIND, DOWN, ACROSS, N_IN, N_OUT, PARTS = _places(plan.Op._fields, "kind down across n_in n_out parts")
-A_IN, A_OUT, SLOPE, DELTA_IN, DELTA_OUT = _places(plan.Op._fields, "a_in a_out slope delta_in delta_out")
-SUMS, N_SUMS, BLOCK, N_PENALISED = _places(plan.Op._fields, "sums n_sums block n_penalised")
-ACTIVATION, KEYS, SLOT = _places(plan.Op._fields, "activation keys slot")
-LABELLED, WEIGHTED, N_SLOTS = _places(plan.Job._fields, "labelled weighted n_slots")
-MOVED, STATE_0, STATE_1, FACTORS = _places(plan.Job._fields, "moved state_0 state_1 factors")
-N_NUMBERS, N_TERMS, N_MIXTURES = _places(plan.Job._fields, "n_numbers n_terms n_mixtures")
+KIND, DOWN, ACROSS, N_IN, N_OUT, PARTS = _places(plan.TileOp._fields, "kind down across n_in n_out parts")
+A_IN, A_OUT, SLOPE, DELTA_IN, DELTA_OUT = _places(plan.TileOp._fields, "a_in a_out slope delta_in delta_out")
+SUMS, N_SUMS, BLOCK, N_PENALISED = _places(plan.TileOp._fields, "sums n_sums block n_penalised")
+ACTIVATION, KEYS, SLOT = _places(plan.TileOp._fields, "activation keys slot")
+LABELLED, WEIGHTED, N_SLOTS = _places(plan.Header._fields, "labelled weighted n_slots")
+MOVED, STATE_0, STATE_1, FACTORS = _places(plan.Header._fields, "moved state_0 state_1 factors")
+N_NUMBERS, N_TERMS, N_MIXTURES = _places(plan.Header._fields, "n_numbers n_terms n_mixtures")
 START, N_ROWS, DROPOUT, DROPOUT_KEY = _places(plan.STEP, "start n_rows dropout dropout_key")
 INVERSE_WEIGHT, SIZE, DECAY, SHRINK = _places(plan.STEP, "inverse_weight size decay shrink")
 (CONSTANTS,) = _places(plan.STEP, "constant_0")
 
-_drop, _wave, _frequency_gradient = map(traced, (formulas.drop, fused.wave, fused.frequency_gradient))
+_drop, _wave, _frequency_gradient = map(traced, (formulas.drop, layers.wave, layers.frequency_gradient))
 _exp_of_difference, _logarithm = traced(fused.exp_of_difference), traced(fused.logarithm)
 
 
@@ -51,14 +54,14 @@ def walk(
     X,
     Y,
     weights,
-    held,
+    vectors,
     signals,
     first_op,
     last_op,
     first_step,
     n_steps,
     activate: tl.constexpr,
-    judge: tl.constexpr,
+    loss_terms: tl.constexpr,
     update: tl.constexpr,  # None if nothing is learned
     SOFTMAX: tl.constexpr,
     CHAIN_RULE: tl.constexpr,
@@ -73,31 +76,44 @@ def walk(
         step, logged = schedule + now * STEP_SIZE, log + now * tl.load(table + N_SLOTS)
         listed, n_rows = numbers + tl.load(step + START).to(tl.int64), tl.load(step + N_ROWS).to(tl.int64)
         for number in tl.range(first_op + tl.program_id(1), last_op, tl.num_programs(1), disable_licm=True):
-            op = table + JOB_SIZE + number * OP_SIZE
-            kind, n_tiles = (
-                tl.load(op + KIND),
-                tl.load(op + PARTS) * tl.load(op + DOWN) * tl.load(op + ACROSS),
-            )
+            op = table + HEADER_SIZE + number * OP_SIZE
+            kind = tl.load(op + KIND)
+            n_tiles = tl.load(op + PARTS) * tl.load(op + DOWN) * tl.load(op + ACROSS)
             for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), disable_licm=True):
                 slot = logged + tl.load(op + SLOT) + tile
                 if kind == FETCH:
-                    _fetch(table, op, tile, listed, n_rows, X, held, signals, EMBEDS)
+                    _fetch(table, op, tile, listed, n_rows, X, vectors, signals, EMBEDS)
                 elif kind == FORWARD:
-                    _forward(table, op, tile, step, listed, n_rows, held, signals, activate, TILE, PRODUCTS)
-                elif kind == JUDGE:
-                    _judge(
-                        table, op, tile, slot, listed, n_rows, Y, weights, signals, judge, SOFTMAX, CHAIN_RULE
+                    _forward(
+                        table, op, tile, step, listed, n_rows, vectors, signals, activate, TILE, PRODUCTS
+                    )
+                elif kind == LOSS:
+                    _loss(
+                        table,
+                        op,
+                        tile,
+                        slot,
+                        listed,
+                        n_rows,
+                        Y,
+                        weights,
+                        signals,
+                        loss_terms,
+                        SOFTMAX,
+                        CHAIN_RULE,
                     )
                 elif update is not None:
                     if kind == BACKWARD:
-                        _backward(op, tile, n_rows, held, signals, TILE, PRODUCTS)
+                        _backward(op, tile, n_rows, vectors, signals, TILE, PRODUCTS)
                     elif kind == UPDATE:
-                        _update_from_parts(table, op, tile, step, slot, held, signals, update)
+                        _update_from_parts(table, op, tile, step, slot, vectors, signals, update)
                     elif kind == EMBEDDING_GRADIENT:
                         if EMBEDS:
-                            _embedding_gradient(table, op, tile, n_rows, held, signals)
+                            _embedding_gradient(table, op, tile, n_rows, vectors, signals)
                     elif PRODUCTS != "cublas":
-                        _gradient(table, op, tile, step, slot, n_rows, held, signals, update, TILE, PRODUCTS)
+                        _gradient(
+                            table, op, tile, step, slot, n_rows, vectors, signals, update, TILE, PRODUCTS
+                        )
             tl.debug_barrier()  # other threads will read what each has stored
 
 
@@ -137,16 +153,13 @@ def _made_by_cublas(op, signals, row, unit, n_rows, width):
 @triton.jit
 def _embedding(table):
     """Return its numbers, terms and mixtures, and the places of its phases, mixing and gains."""
-    numbers, terms, mixtures = (
-        tl.load(table + N_NUMBERS),
-        tl.load(table + N_TERMS),
-        tl.load(table + N_MIXTURES),
-    )
+    numbers, terms = tl.load(table + N_NUMBERS), tl.load(table + N_TERMS)
+    mixtures = tl.load(table + N_MIXTURES)
     return numbers, terms, mixtures, terms * numbers, 2 * terms * numbers, (2 + mixtures) * terms * numbers
 
 
 @triton.jit
-def _fetch(table, op, tile, listed, n_rows, X, held, signals, EMBEDS: tl.constexpr):
+def _fetch(table, op, tile, listed, n_rows, X, vectors, signals, EMBEDS: tl.constexpr):
     """a[1] = x for the step's rows, or their embedding."""
     row, unit = _indices(op, tile, SMALL)
     n_in, n_out = tl.load(op + N_IN), tl.load(op + N_OUT)
@@ -155,7 +168,7 @@ def _fetch(table, op, tile, listed, n_rows, X, held, signals, EMBEDS: tl.constex
     a = tl.load(own_row + unit, inside & (unit < n_in), 0.0)
     if EMBEDS:
         numbers, terms, _, phases, mixing, gains = _embedding(table)
-        own, mixed, beyond = held + tl.load(op + BLOCK), (unit >= n_in) & (unit < n_out), unit - n_in
+        own, mixed, beyond = vectors + tl.load(op + BLOCK), (unit >= n_in) & (unit < n_out), unit - n_in
         x = tl.load(own_row + beyond % numbers, inside & mixed, 0.0)
         for term in range(terms):
             place = own + term * numbers + beyond % numbers
@@ -175,7 +188,7 @@ def _forward(
     step,
     listed,
     n_rows,
-    held,
+    vectors,
     signals,
     activate: tl.constexpr,
     TILE: tl.constexpr,
@@ -184,7 +197,7 @@ def _forward(
     """z[l+1] = W[l]ᵀ a[l] + b[l] and, in a hidden layer, a[l+1] = f(z[l+1])."""
     row, unit = _indices(op, tile, TILE)
     n_in, n_out = tl.load(op + N_IN), tl.load(op + N_OUT)
-    inputs, W = signals + tl.load(op + A_IN) + row * (n_in + 1), held + tl.load(op + BLOCK) + unit
+    inputs, W = signals + tl.load(op + A_IN) + row * (n_in + 1), vectors + tl.load(op + BLOCK) + unit
     if PRODUCTS == "cublas":
         a = _made_by_cublas(op, signals, row, unit, n_rows, n_out)
     else:
@@ -204,15 +217,15 @@ def _forward(
 
 
 @triton.jit
-def _output_terms(z, y, labelled, weight, largest, log_sum, unit, inside, judge: tl.constexpr):
+def _output_terms(z, y, labelled, weight, largest, log_sum, unit, inside, loss_terms: tl.constexpr):
     """`z` and `y` point to the start of each row."""
     target = tl.load(y + tl.where(labelled, 0, unit), inside, 0.0)
     target = tl.where(labelled, (target == unit.to(target.dtype)).to(target.dtype), target)
-    return judge(tl.load(z + unit, inside, 0.0) - largest - log_sum, target, weight)
+    return loss_terms(tl.load(z + unit, inside, 0.0) - largest - log_sum, target, weight)
 
 
 @triton.jit
-def _judge(
+def _loss(
     table,
     op,
     tile,
@@ -222,7 +235,7 @@ def _judge(
     Y,
     weights,
     signals,
-    judge: tl.constexpr,
+    loss_terms: tl.constexpr,
     SOFTMAX: tl.constexpr,
     CHAIN_RULE: tl.constexpr,
 ):
@@ -246,14 +259,14 @@ def _judge(
     if CHAIN_RULE:
         for start in range(0, n_out, SMALL):
             inside = present & (start + span < n_out)
-            terms = _output_terms(z, y, labelled, weight, largest, log_sum, start + span, inside, judge)
+            terms = _output_terms(z, y, labelled, weight, largest, log_sum, start + span, inside, loss_terms)
             pull += tl.sum(tl.where(inside, terms[1], 0.0), 1, keep_dims=True)
     losses = tl.full((SMALL, SMALL), 0, tl.float64)
     for start in range(0, n_out, SMALL):
         unit = start + span
         inside = present & (unit < n_out)
         loss, delta, curvature, a = _output_terms(
-            z, y, labelled, weight, largest, log_sum, unit, inside, judge
+            z, y, labelled, weight, largest, log_sum, unit, inside, loss_terms
         )
         if CHAIN_RULE:
             delta -= a * pull
@@ -265,14 +278,12 @@ def _judge(
 
 
 @triton.jit
-def _backward(op, tile, n_rows, held, signals, TILE: tl.constexpr, PRODUCTS: tl.constexpr):
+def _backward(op, tile, n_rows, vectors, signals, TILE: tl.constexpr, PRODUCTS: tl.constexpr):
     """δ[l] = (W[l] δ[l+1]) · f'(z[l])."""
     row, unit = _indices(op, tile, TILE)
     n_in, n_out, slope = tl.load(op + N_IN), tl.load(op + N_OUT), tl.load(op + SLOPE)
-    later, W = (
-        signals + tl.load(op + DELTA_OUT) + row * (n_out + 1),
-        held + tl.load(op + BLOCK) + unit * n_out,
-    )
+    later = signals + tl.load(op + DELTA_OUT) + row * (n_out + 1)
+    W = vectors + tl.load(op + BLOCK) + unit * n_out
     if PRODUCTS == "cublas":
         delta = _made_by_cublas(op, signals, row, unit, n_rows, n_in)
     else:
@@ -291,7 +302,7 @@ def _gradient(
     step,
     slot,
     n_rows,
-    held,
+    vectors,
     signals,
     update: tl.constexpr,
     TILE: tl.constexpr,
@@ -307,19 +318,19 @@ def _gradient(
     grad = _product(a, source <= n_in, n_in + 1, delta, unit < n_out, n_out + 1, first, last, PRODUCTS)
     inside, index = (source <= n_in) & (unit < n_out), source * n_out + unit
     if tl.load(op + SUMS) == NONE:
-        _update(table, op, step, slot, held, index, inside, grad, update)
+        _update(table, op, step, slot, vectors, index, inside, grad, update)
     else:
         tl.store(signals + tl.load(op + SUMS) + part * (n_in + 1) * n_out + index, grad, inside)
 
 
 @triton.jit
-def _embedding_gradient(table, op, tile, n_rows, held, signals):
+def _embedding_gradient(table, op, tile, n_rows, vectors, signals):
     """The sums over a band of rows, which is one part."""
     row, unit = _indices(op, tile, SMALL)
     n_in, n_out = tl.load(op + N_IN), tl.load(op + N_OUT)
     numbers, terms, mixtures, phases, mixing, gains = _embedding(table)
     inside, at = (row < n_rows) & (unit < n_out), signals + row * (n_out + 1) + unit
-    own = held + tl.load(op + BLOCK) + unit
+    own = vectors + tl.load(op + BLOCK) + unit
     sums = signals + tl.load(op + SUMS) + tile // tl.load(op + ACROSS) * (gains + n_out) + unit
     deltas, before_gains = at + tl.load(op + DELTA_OUT), tl.load(at + tl.load(op + SLOPE), inside, 0.0)
     tl.store(sums + gains, _over_rows(tl.load(deltas, inside, 0.0) * before_gains), unit < n_out)
@@ -347,19 +358,19 @@ def _over_rows(values):
 
 
 @triton.jit
-def _update_from_parts(table, op, tile, step, slot, held, signals, update: tl.constexpr):
+def _update_from_parts(table, op, tile, step, slot, vectors, signals, update: tl.constexpr):
     count = tl.load(op + N_OUT)
     index = tile * SMALL * SMALL + tl.arange(0, SMALL * SMALL).to(tl.int64)
     grad = tl.full(index.shape, 0, tl.float64)
     for part in range(tl.load(op + N_SUMS)):
         grad += tl.load(signals + tl.load(op + SUMS) + part * count + index, index < count, 0.0)
-    _update(table, op, step, slot, held, index, index < count, grad.to(held.dtype.element_ty), update)
+    _update(table, op, step, slot, vectors, index, index < count, grad.to(vectors.dtype.element_ty), update)
 
 
 @triton.jit
-def _update(table, op, step, slot, held, index, inside, grad, update: tl.constexpr):
+def _update(table, op, step, slot, vectors, index, inside, grad, update: tl.constexpr):
     """Move these of the operation's parameters, and log their squares. A batch of weight 0 moves none."""
-    at, inside = held + tl.load(op + BLOCK) + index, _only_if(tl.load(step + INVERSE_WEIGHT) != 0, inside)
+    at, inside = vectors + tl.load(op + BLOCK) + index, _only_if(tl.load(step + INVERSE_WEIGHT) != 0, inside)
     moved, factors = tl.load(table + MOVED), tl.load(table + FACTORS)
     first, second = tl.load(table + STATE_0), tl.load(table + STATE_1)
     weight, first_state, second_state, square = update(

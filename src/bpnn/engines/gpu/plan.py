@@ -1,14 +1,15 @@
 """A step of back-propagation as a table of operations, which the kernel reads. So sizes compile nothing."""
 
+from collections.abc import Iterator
 from enum import IntEnum
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bpnn.nn.dropout import unit_keys
-from bpnn.nn.layers import Architecture
+from bpnn.nn.layers import Architecture, Dense, PeriodicEmbedding
 
 SMALL_TILE, LARGE_TILE = 32, 64  # rows and columns. Only products use the large one.
 LARGE_TILES = 128  # a product with this many gives about every multiprocessor one
@@ -17,16 +18,16 @@ PART_ROWS = 1024  # a gradient over more is summed in parts, side by side and wi
 LAUNCH_TILES = 4  # a guess at how many small tiles one program gets through in the time of a launch
 NONE = -1
 
-Kind = IntEnum("Kind", "FETCH FORWARD JUDGE BACKWARD GRADIENT EMBEDDING_GRADIENT UPDATE")
+OpKind = IntEnum("OpKind", "FETCH FORWARD LOSS BACKWARD GRADIENT EMBEDDING_GRADIENT UPDATE")
 
 
-class Op(NamedTuple):
+class TileOp(NamedTuple):
     """One operation, cut into independent tiles. None reads what it writes, but for an update's own weights.
 
     A signal is a place in `signals`, (rows, width + 1). Its last column stays 1: the biases' input.
     """
 
-    kind: Kind
+    kind: OpKind
     down: int  # tiles
     across: int
     n_in: int
@@ -50,12 +51,12 @@ class Op(NamedTuple):
         return self.parts * self.down * self.across
 
 
-class Job(NamedTuple):
+class Header(NamedTuple):
     """What all operations share. It heads the table."""
 
     labelled: int
     weighted: int
-    # Places in `held`, which starts with the parameters.
+    # Places in `vectors`, which starts with the parameters.
     moved: int = NONE  # what an update changes
     state_0: int = NONE
     state_1: int = NONE
@@ -73,52 +74,57 @@ STEP = (
 )
 
 
-class Plan:
+class StepPlan:
     """`phases` follow one another. The operations of one phase do not depend on each other.
 
     If a layer is wide, cuBLAS makes every product ahead of its phase, and the kernel does what follows it.
     """
 
-    def __init__(self, architecture: Architecture, rows: int, job: Job, may_use_cublas: bool) -> None:
-        self.architecture, self.rows, self.learns = architecture, rows, job.moved != NONE
-        widths, hidden = architecture.widths, architecture.activations[:-1]
-        self.hidden = tuple(sorted(set(hidden))) or ("identity",)
+    def __init__(self, architecture: Architecture, rows: int, header: Header, may_use_cublas: bool) -> None:
+        self.architecture, self.rows, self.learns = architecture, rows, header.moved != NONE
+        self.header, widths, hidden = header, architecture.widths, architecture.dense_layers[:-1]
+        self.hidden = tuple(sorted({layer.activation for layer in hidden})) or ("identity",)
         large = _tiles(rows, LARGE_TILE) * _tiles(max(widths[1:]), LARGE_TILE) >= LARGE_TILES
-        weights = max(n_in * n_out for n_in, n_out in pairwise(widths))
+        weights = max(layer.n_in * layer.n_out for layer in architecture.dense_layers)
         self.by_cublas = may_use_cublas and (weights >= CUBLAS_WEIGHTS or weights * rows >= CUBLAS_PRODUCTS)
         self.tile = LARGE_TILE if large and not self.by_cublas else SMALL_TILE
         self.n_signals = self.n_slots = 0
         self.product = self._room(rows * max(widths)) if self.by_cublas else NONE
 
-        # By level, from the inputs on. The last `a` is the outputs' z.
-        inner = [level > 0 or architecture.embedding is not None for level in range(len(widths))]
-        self.a = [self._signal(n) for n in widths]
-        self.slopes = [self._signal(n) if own else NONE for n, own in zip(widths, inner, strict=True)]
-        self.deltas = [self._signal(n) if own else NONE for n, own in zip(widths, inner, strict=True)]
-        self.outputs, self.curvature = self._signal(widths[-1]), self.slopes[-1]
-
-        self.phases = [[op] for op in self._forward()]
+        # By level: layer l reads level l and writes level l + 1. The last `a` is the outputs' z.
+        self.a, self.slopes, self.deltas = (
+            [NONE, *(self.signal(layer.n_out) for layer in architecture.layers)] for _ in range(3)
+        )
+        self.outputs = self.signal(widths[-1])
+        layers = [LAYERS[type(layer)](self, layer, level) for level, layer in enumerate(architecture.layers)]
+        loss = TileOp(OpKind.LOSS, _tiles(rows, SMALL_TILE), 1, widths[-1], widths[-1], a_in=self.a[-1])
+        loss = loss._replace(a_out=self.outputs, slope=self.slopes[-1], delta_out=self.deltas[-1])
+        self.phases = [[op] for layer in layers for op in layer.forward()] + [[self.logged(loss)]]
         self.n_loss_slots = self.n_slots
-        if self.learns:
-            self.phases += self._backward()
+        if self.learns:  # every δ comes from the old weights, so the updates wait for the last
+            self.updates: list[TileOp] = []
+            self.phases += [[layer.backward(before)] for before, layer in reversed(list(pairwise(layers)))]
+            self.phases.append([layer.gradient() for layer in reversed(layers)])
+            self.phases += [self.updates] * bool(self.updates)
         self.ops = [op for phase in self.phases for op in phase]
-        numbers, terms, mixtures = architecture.embedding or (0, 0, 0)
-        job = job._replace(n_numbers=numbers, n_terms=terms, n_mixtures=mixtures, n_slots=self.n_slots)
-        keys = [unit_keys(layer, units) for layer, units in enumerate(widths[1:-1])]
-        end = len(job) + len(self.ops) * len(Op._fields)
+        header = self.header._replace(n_slots=self.n_slots)
+        keys = [unit_keys(layer.index, layer.units) for layer in hidden]
+        end = len(header) + len(self.ops) * len(TileOp._fields)
         ops = [op if op.keys == NONE else op._replace(keys=end + op.keys) for op in self.ops]
-        self.table = np.concatenate([job, *ops, *keys], dtype=np.int64)
+        self.table = np.concatenate([header, *ops, *keys], dtype=np.int64)
 
     @cached_property
     def fits_one_program(self) -> bool:
         """Whether one multiprocessor would be done before all the phases could be launched."""
         work = 0
         for op in self.ops:
-            depth = {Kind.FORWARD: op.n_in, Kind.BACKWARD: op.n_out, Kind.GRADIENT: self.rows}.get(op.kind, 1)
+            depth = {OpKind.FORWARD: op.n_in, OpKind.BACKWARD: op.n_out, OpKind.GRADIENT: self.rows}.get(
+                op.kind, 1
+            )
             work += op.n_tiles * _tiles(depth, SMALL_TILE)
         return not self.by_cublas and work <= LAUNCH_TILES * len(self.phases)
 
-    def _signal(self, width: int) -> int:
+    def signal(self, width: int) -> int:
         return self._room(self.rows * (width + 1))
 
     def _room(self, count: int) -> int:
@@ -126,79 +132,79 @@ class Plan:
         self.n_signals = place + count
         return place
 
-    def _logged(self, op: Op) -> Op:
+    def logged(self, op: TileOp) -> TileOp:
         op = op._replace(slot=self.n_slots)
         self.n_slots += op.down * op.across
         return op
 
-    def _layer(self, kind: Kind, layer: int, height: int, width: int) -> Op:
+    def in_parts(self, op: TileOp, parts: int, count: int) -> TileOp:
+        """Have the operation store so many gradients of `count` parameters, for an update to add up."""
+        op = op._replace(sums=self._room(parts * count), n_sums=parts)
+        update = TileOp(OpKind.UPDATE, _tiles(count, SMALL_TILE**2), 1, 0, count, sums=op.sums, n_sums=parts)
+        self.updates.append(self.logged(update._replace(block=op.block, n_penalised=op.n_penalised)))
+        return op
+
+
+class GpuLayer:
+    """A layer's operations: `forward`, `gradient` and, unless it is an input layer, `backward`."""
+
+    has_slope = False
+
+    def __init__(self, plan: StepPlan, layer: Any, level: int) -> None:
+        self.plan, self.layer, self.level = plan, layer, level
+
+    def op(self, kind: OpKind, height: int, width: int, tile: int) -> TileOp:
         """An operation on the layer whose result has that height and width."""
-        n_in, n_out = self.architecture.widths[layer : layer + 2]
-        return Op(
-            kind,
-            _tiles(height, self.tile),
-            _tiles(width, self.tile),
-            n_in,
-            n_out,
-            a_in=self.a[layer],
-            a_out=self.a[layer + 1],
-            delta_in=self.deltas[layer],
-            delta_out=self.deltas[layer + 1],
-            sums=self.product,
-            block=self.architecture.block_starts[layer],
-            n_penalised=n_in * n_out,
+        plan, layer, level = self.plan, self.layer, self.level
+        op = TileOp(kind, _tiles(height, tile), _tiles(width, tile), layer.n_in, layer.n_out)
+        op = op._replace(a_in=plan.a[level], a_out=plan.a[level + 1], slope=plan.slopes[level + 1])
+        op = op._replace(delta_in=plan.deltas[level], delta_out=plan.deltas[level + 1])
+        return op._replace(sums=plan.product, block=layer.start, n_penalised=layer.n_penalised)
+
+
+class GpuDense(GpuLayer):
+    has_slope = True
+
+    def forward(self) -> Iterator[TileOp]:
+        plan, layer, n_in = self.plan, self.layer, self.layer.n_in
+        if not self.level:
+            plan.a[0] = plan.signal(n_in)
+            yield self.op(OpKind.FETCH, plan.rows, n_in, SMALL_TILE)._replace(n_out=n_in, a_out=plan.a[0])
+        op = self.op(OpKind.FORWARD, plan.rows, layer.n_out, plan.tile)
+        if layer is plan.architecture.layers[-1]:  # the loss applies its activation
+            yield op._replace(slope=NONE)
+        else:
+            keys = sum(plan.architecture.sizes[1 : layer.index + 1])
+            yield op._replace(activation=plan.hidden.index(layer.activation), keys=keys)
+
+    def backward(self, before: GpuLayer) -> TileOp:
+        op = self.op(OpKind.BACKWARD, self.plan.rows, self.layer.n_in, self.plan.tile)
+        return op._replace(slope=self.plan.slopes[self.level] if before.has_slope else NONE)
+
+    def gradient(self) -> TileOp:
+        plan, height, width = self.plan, self.layer.n_in + 1, self.layer.n_out
+        op = self.op(OpKind.GRADIENT, height, width, plan.tile)._replace(parts=_tiles(plan.rows, PART_ROWS))
+        if plan.by_cublas:  # which leaves the kernel no tiles here
+            return plan.in_parts(op._replace(parts=0), 1, height * width)
+        return plan.in_parts(op, op.parts, height * width) if op.parts > 1 else plan.logged(op)
+
+
+class GpuEmbedding(GpuLayer):
+    """The kernel embeds the inputs as it fetches them."""
+
+    def forward(self) -> Iterator[TileOp]:
+        plan, layer = self.plan, self.layer
+        plan.header = plan.header._replace(
+            n_numbers=layer.numbers, n_terms=layer.terms, n_mixtures=layer.mixtures
         )
+        yield self.op(OpKind.FETCH, plan.rows, layer.n_out, SMALL_TILE)
 
-    def _inputs(self, kind: Kind) -> Op:
-        architecture = self.architecture
-        return Op(
-            kind,
-            _tiles(self.rows, SMALL_TILE),
-            _tiles(architecture.widths[0], SMALL_TILE),
-            architecture.sizes[0],
-            architecture.widths[0],
-            a_out=self.a[0],
-            slope=self.slopes[0],
-            delta_out=self.deltas[0],
-            block=architecture.block_starts[-1],
-        )
+    def gradient(self) -> TileOp:
+        op = self.op(OpKind.EMBEDDING_GRADIENT, self.plan.rows, self.layer.n_out, SMALL_TILE)
+        return self.plan.in_parts(op, op.down, self.layer.end - self.layer.start)
 
-    def _forward(self) -> list[Op]:
-        widths, ops = self.architecture.widths, [self._inputs(Kind.FETCH)]
-        for layer, name in enumerate(self.architecture.activations):
-            op = self._layer(Kind.FORWARD, layer, self.rows, widths[layer + 1])
-            if layer < len(widths) - 2:
-                keys = sum(widths[1 : layer + 1])
-                op = op._replace(slope=self.slopes[layer + 1], activation=self.hidden.index(name), keys=keys)
-            ops.append(op)
-        judge = Op(Kind.JUDGE, _tiles(self.rows, SMALL_TILE), 1, widths[-1], widths[-1], a_in=self.a[-1])
-        judge = judge._replace(a_out=self.outputs, slope=self.curvature, delta_out=self.deltas[-1])
-        return [*ops, self._logged(judge)]
 
-    def _backward(self) -> list[list[Op]]:
-        """Every δ comes from the old weights, so the updates wait for the last."""
-        architecture, widths = self.architecture, self.architecture.widths
-        deltas, gradients, updates = [], [], []
-
-        def in_parts(op: Op, parts: int, count: int) -> Op:
-            op = op._replace(sums=self._room(parts * count), n_sums=parts)
-            update = Op(Kind.UPDATE, _tiles(count, SMALL_TILE**2), 1, 0, count, sums=op.sums, n_sums=parts)
-            updates.append(self._logged(update._replace(block=op.block, n_penalised=op.n_penalised)))
-            return op
-
-        for layer, (height, width) in reversed(list(enumerate(architecture.block_shapes))):
-            if self.deltas[layer] != NONE:
-                op = self._layer(Kind.BACKWARD, layer, self.rows, widths[layer])
-                deltas.append([op._replace(slope=self.slopes[layer] if layer else NONE)])
-            op = self._layer(Kind.GRADIENT, layer, height, width)._replace(parts=_tiles(self.rows, PART_ROWS))
-            if self.by_cublas:  # which leaves the kernel no tiles here
-                gradients.append(in_parts(op._replace(parts=0), 1, height * width))
-            else:
-                gradients.append(in_parts(op, op.parts, height * width) if op.parts > 1 else self._logged(op))
-        if architecture.embedding:
-            op = self._inputs(Kind.EMBEDDING_GRADIENT)
-            gradients.append(in_parts(op, op.down, architecture.n_parameters - op.block))
-        return [*deltas, gradients] + [updates] * bool(updates)
+LAYERS: dict[type, Any] = {Dense: GpuDense, PeriodicEmbedding: GpuEmbedding}
 
 
 def _tiles(count: int, size: int) -> int:

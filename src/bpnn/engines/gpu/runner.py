@@ -10,39 +10,39 @@ import torch
 
 from bpnn.engines.cancellation import check_cancelled
 from bpnn.engines.gpu import formulas
-from bpnn.engines.gpu.device import TURN, Device, Tensor
+from bpnn.engines.gpu.device import DEVICE_LOCK, Device, Tensor
 from bpnn.engines.gpu.kernels import walk
-from bpnn.engines.gpu.plan import STEP, Kind, Op, Plan
+from bpnn.engines.gpu.plan import STEP, OpKind, StepPlan, TileOp
 from bpnn.engines.gpu.tracing import traced
 from bpnn.nn.losses import Loss
-from bpnn.nn.optimizers import Rule
+from bpnn.nn.optimizers import Optimizer
 from bpnn.support.arrays import Array
 
 GRAPH_STEPS = (16, 1)
 WORKSPACE = "cuBLAS", 2**25, "Use a smaller network or batch"
 
 
-class Memory(NamedTuple):
+class Buffers(NamedTuple):
     """The kernel's arrays that outlast a plan."""
 
     numbers: Tensor  # row numbers, int64
     data: list[Tensor]  # X, Y and the rows' weights
-    held: Tensor  # the parameters, and whatever else has their shape
+    vectors: Tensor  # the parameters, and whatever else has their shape
 
 
 class Runner:
     def __init__(
         self,
         device: Device,
-        plan: Plan,
-        memory: Memory,
+        plan: StepPlan,
+        buffers: Buffers,
         dtype: np.dtype[Any],
         most_steps: int,
         loss: Loss,
-        rule: Rule | None = None,
+        optimizer: Optimizer | None = None,
         bf16: bool = False,
     ) -> None:
-        self.device, self.plan, self.memory = device, plan, memory
+        self.device, self.plan, self.buffers = device, plan, buffers
         self.table = device.copy_of(plan.table, np.int64, "The plan")
         self.clock = device.ones((1,), np.int64, "The plan")  # the step that a graph starts from
         self.schedule = device.ones((most_steps, len(STEP)), float, "The plan")
@@ -50,14 +50,14 @@ class Runner:
         self.signals = device.ones((plan.n_signals,), dtype, f"A batch of {plan.rows:,} rows")
         self.graphs: dict[tuple[int, int], Any] = {}
         output = plan.architecture.activations[-1]
-        with TURN:
+        with DEVICE_LOCK:
             self.choices = {
                 "activate": traced(formulas.activate, plan.hidden),
-                "judge": traced(formulas.judge, loss, output),
-                "update": traced(formulas.update, formulas.update_form(rule)) if rule else None,
+                "loss_terms": traced(formulas.loss_terms, loss, output),
+                "update": traced(formulas.update, formulas.update_form(optimizer)) if optimizer else None,
                 "SOFTMAX": output == "softmax",
                 "CHAIN_RULE": loss.needs_softmax_chain_rule(output),
-                "EMBEDS": plan.architecture.embedding is not None,
+                "EMBEDS": plan.header.n_numbers > 0,
                 "TILE": plan.tile,
                 "PRODUCTS": "cublas" if plan.by_cublas else "bf16" if bf16 else "ieee",
                 "num_warps": 8,
@@ -73,7 +73,7 @@ class Runner:
         for name, values in {"start": start, **columns}.items():
             schedule[:, STEP.index(name)] = values
         device.write(self.schedule, schedule)
-        with device.at_work():
+        with device.on_stream():
             self.clock.zero_()
             if plan.fits_one_program:
                 self._launch((1, 1), 0, len(plan.ops), 0, count)
@@ -94,21 +94,24 @@ class Runner:
         return _matrix(self.signals, place, n_rows, width + 1)
 
     def _launch(self, grid: tuple[int, int], *ops_and_steps: int) -> None:
-        numbers, data, held = self.memory
-        arrays = (self.table, self.clock, self.schedule, self.log, numbers, *data, held, self.signals)
-        with TURN, np.errstate(all="ignore"):  # the interpreter computes with NumPy, even outside the masks
+        numbers, data, vectors = self.buffers
+        arrays = (self.table, self.clock, self.schedule, self.log, numbers, *data, vectors, self.signals)
+        with (
+            DEVICE_LOCK,
+            np.errstate(all="ignore"),
+        ):  # the interpreter computes with NumPy, even outside the masks
             walk[grid](*arrays, *ops_and_steps, **self.choices)
 
-    def _multiply(self, ops: list[Op], n_rows: int) -> None:
+    def _multiply(self, ops: list[TileOp], n_rows: int) -> None:
         """Have cuBLAS make the products that these operations start from, if the plan says so."""
         for op in ops:
-            if self.plan.by_cublas and op.kind in (Kind.FORWARD, Kind.BACKWARD, Kind.GRADIENT):
+            if self.plan.by_cublas and op.kind in (OpKind.FORWARD, OpKind.BACKWARD, OpKind.GRADIENT):
                 a, delta = self.signal(op.a_in, n_rows, op.n_in), self.signal(op.delta_out, n_rows, op.n_out)
-                W = _matrix(self.memory.held[0], op.block, op.n_in, op.n_out)
+                W = _matrix(self.buffers.vectors[0], op.block, op.n_in, op.n_out)
                 left, right = {
-                    Kind.FORWARD: (a[:, :-1], W),
-                    Kind.BACKWARD: (delta[:, :-1], W.T),
-                    Kind.GRADIENT: (a.T, delta[:, :-1]),
+                    OpKind.FORWARD: (a[:, :-1], W),
+                    OpKind.BACKWARD: (delta[:, :-1], W.T),
+                    OpKind.GRADIENT: (a.T, delta[:, :-1]),
                 }[op.kind]
                 torch.mm(left, right, out=_matrix(self.signals, op.sums, len(left), right.shape[1]))
 

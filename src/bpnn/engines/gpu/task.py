@@ -1,4 +1,4 @@
-"""The engine interface over runners. The kernel trusts its addresses, so every array is checked here."""
+"""The engine interface over runners."""
 
 import time
 from collections.abc import Iterator
@@ -8,17 +8,15 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from bpnn.engines import textbook
-from bpnn.engines.cpu import fused
-from bpnn.engines.cpu.inputs import require
+from bpnn.engines import fused, textbook
 from bpnn.engines.gpu.device import Device, Tensor, cublas_is_exact
-from bpnn.engines.gpu.plan import Job, Plan
-from bpnn.engines.gpu.runner import Memory, Runner
-from bpnn.engines.interface import Descent, NotFiniteInput, Rows, StepLog, Stepper, Steps
+from bpnn.engines.gpu.plan import Header, StepPlan
+from bpnn.engines.gpu.runner import Buffers, Runner
+from bpnn.engines.interface import Descent, Rows, StepLog, Stepper, Steps, require
 from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
 from bpnn.nn.optimizers import sgd
-from bpnn.support.arrays import Array, Inputs, all_finite, is_sparse
+from bpnn.support.arrays import Array
 
 BLOCK_NUMBERS = 2**24  # in a block's activations, or in its Jacobian
 RUN_NUMBERS = 2**20  # in a run's list of rows, or in its log
@@ -28,13 +26,10 @@ RUN_STEPS = 4096
 class GpuTask:
     def __init__(self, device: Device, architecture: Architecture, loss: Loss, rows: Rows) -> None:
         self.device, self.architecture, self.loss_function = device, architecture, loss
-        self.n_rows, self.dtype, self.weight = rows.n_rows, rows.dtype, rows.weight
+        self.rows, self.n_rows, self.dtype = rows, rows.n_rows, rows.dtype
+        rows.check(architecture)
         X, Y, weight = rows
-        require(self.dtype in (np.float32, np.float64), "they must be float32 or float64")
-        require(self.n_rows and X.shape == (self.n_rows, architecture.sizes[0]), f"X has shape {X.shape}")
-        require(Y.shape[1:] in ((), architecture.sizes[-1:]), "Y does not match the output layer")
-        require(weight is None or weight.shape == (self.n_rows,), "there must be one weight a row")
-        self.job = Job(labelled=Y.ndim == 1, weighted=weight is not None)
+        self.header = Header(labelled=Y.ndim == 1, weighted=weight is not None)
         named = {"X": X, "Y": Y, "The rows' weights": np.ones(1) if weight is None else weight}
         self.data = [device.copy_of(array, self.dtype, name) for name, array in named.items()]
 
@@ -42,19 +37,19 @@ class GpuTask:
         return nullcontext()
 
     def stepper(self, descent: Descent) -> Stepper:
-        return _Stepper(self, descent)
+        return GpuStepper(self, descent)
 
     def loss(self, parameters: Array) -> float:
         return self._sum(self._forward, parameters)
 
     def loss_and_gradient(self, parameters: Array) -> tuple[float, Array]:
         loss = self._sum(self._backward, parameters)
-        return loss, self.device.read(self._backward.memory.held[1])
+        return loss, self.device.read(self._backward.buffers.vectors[1])
 
     def gauss_newton(self, parameters: Array) -> tuple[float, Array, Array]:
         """The products are cuBLAS's, in float64: PyTorch's global settings may turn float32 into TF32."""
         architecture, count = self.architecture, len(parameters)
-        require(not architecture.embedding, "the Gauss-Newton matrix does not cover an embedding")
+        require(architecture.is_plain, "the Gauss-Newton matrix covers only dense layers")
         what = f"The Gauss-Newton matrix of {count:,} parameters", 8 * (count**2 + 2 * BLOCK_NUMBERS)
         loss, gradient = self.loss_and_gradient(parameters)
         with self.device.allocating(*what, "Use another solver"):
@@ -71,11 +66,6 @@ class GpuTask:
         for start, n_rows in zip(*self._blocks, strict=True):
             self._forward.run(start[None], n_rows=n_rows)
             yield int(n_rows)
-
-    def outputs(self, parameters: Array) -> Array:
-        runner, width = self._forward, self.architecture.sizes[-1]
-        blocks = (runner.signal(runner.plan.outputs, n, width) for n in self.each_block(parameters))
-        return np.vstack([self.device.read(block)[:, :-1] for block in blocks])
 
     @cached_property
     def _blocks(self) -> tuple[Array, Array]:
@@ -95,19 +85,21 @@ class GpuTask:
     def _pass(self, learns: bool) -> Runner:
         """A gradient is summed by plain steps of size -1, a block each, that move a second vector from 0."""
         count, (starts, lengths) = self.architecture.n_parameters, self._blocks
-        job = self.job._replace(moved=count) if learns else self.job
-        plan = Plan(self.architecture, int(lengths.max()), job, cublas_is_exact(self.dtype))
+        header = self.header._replace(moved=count) if learns else self.header
+        plan = StepPlan(self.architecture, int(lengths.max()), header, cublas_is_exact(self.dtype))
         numbers = self.device.copy_of(np.arange(self.n_rows), np.int64, "The list of rows")
-        memory = Memory(numbers, self.data, self.device.ones((1 + learns, count), self.dtype, "The network"))
-        rule = sgd() if learns else None
-        return Runner(self.device, plan, memory, self.dtype, len(starts), self.loss_function, rule)
+        buffers = Buffers(
+            numbers, self.data, self.device.ones((1 + learns, count), self.dtype, "The network")
+        )
+        optimizer = sgd() if learns else None
+        return Runner(self.device, plan, buffers, self.dtype, len(starts), self.loss_function, optimizer)
 
     def _write(self, runner: Runner, parameters: Array) -> None:
         require(parameters.shape == (self.architecture.n_parameters,), "bad parameters")
-        self.device.write(runner.memory.held[0], parameters)
+        self.device.write(runner.buffers.vectors[0], parameters)
         if runner.plan.learns:
-            with self.device.at_work():
-                runner.memory.held[1].zero_()
+            with self.device.on_stream():
+                runner.buffers.vectors[1].zero_()
 
     def _sum(self, runner: Runner, parameters: Array) -> float:
         self._write(runner, parameters)
@@ -118,7 +110,7 @@ class GpuTask:
 def _jacobians(runner: Runner, n_rows: int) -> Iterator[Tensor]:
     """Yield pieces of J for the block just run, scaled so that Σ JᵀJ carries the loss's curvature."""
     plan, architecture = runner.plan, runner.plan.architecture
-    widths, parameters = architecture.widths, runner.memory.held[0].double()
+    widths, parameters = architecture.widths, runner.buffers.vectors[0].double()
     most = max(1, BLOCK_NUMBERS // len(parameters))
     for rows in (slice(first, first + most) for first in range(0, n_rows, most)):
 
@@ -137,79 +129,62 @@ def _jacobians(runner: Runner, n_rows: int) -> Iterator[Tensor]:
             yield torch.hstack([(a[:, :, None] * delta[:, None, :]).flatten(1) for a, delta in pairs])
 
 
-def predict(device: Device, architecture: Architecture, parameters: Array, X: Inputs) -> Array:
-    if not is_sparse(X) and not all_finite(X):
-        raise NotFiniteInput("X holds NaN or infinity.")
-    if not X.shape[0]:
-        return np.empty((0, architecture.sizes[-1]), parameters.dtype)
-    rows = Rows(X, np.zeros(X.shape[0], parameters.dtype))
-    return GpuTask(device, architecture, Loss("squared"), rows).outputs(parameters)
-
-
-class _Stepper:
+class GpuStepper:
     """The caller may rewrite the parameters and state between calls, so each call copies them both ways."""
 
     seconds_copying = 0.0  # in the last call; the solver makes its calls long beside that
 
     def __init__(self, task: GpuTask, descent: Descent) -> None:
         self.task, self.descent, self.arrays = task, descent, (descent.parameters, *descent.state)
-        device, count, size, order = (
-            task.device,
-            task.architecture.n_parameters,
-            descent.batch_size,
-            descent.order,
-        )
-        require(all((a.shape, a.dtype) == ((count,), task.dtype) for a in self.arrays), "bad parameters")
-        require(1 <= size <= task.n_rows, "the batch size is out of range")
-        require(order.shape == (task.n_rows,) and order.dtype == np.uint32, "bad order of rows")
+        descent.check(task.architecture, task.rows)
+        device, count, size = task.device, task.architecture.n_parameters, descent.batch_size
         self.n_batches = -(-task.n_rows // size)
 
         names = ["moved", "state_0", "state_1"][: len(self.arrays)]
         names += ["factors"] * (descent.rate_factors is not None)
-        held = device.ones((len(names), count), task.dtype, "The network")
+        vectors = device.ones((len(names), count), task.dtype, "The network")
         if descent.rate_factors is not None:
-            device.write(held[-1], descent.rate_factors)
-        job = task.job._replace(**{name: row * count for row, name in enumerate(names)})
+            device.write(vectors[-1], descent.rate_factors)
+        header = task.header._replace(**{name: row * count for row, name in enumerate(names)})
         bf16 = descent.bf16 and task.dtype == np.float32
-        plan = Plan(task.architecture, size, job, cublas_is_exact(task.dtype) and not bf16)
+        plan = StepPlan(task.architecture, size, header, cublas_is_exact(task.dtype) and not bf16)
         self.most_steps = min(max(1, RUN_NUMBERS // max(size, plan.n_slots)), RUN_STEPS)
-        memory = Memory(device.ones((self.most_steps * size,), np.int64, "The list of rows"), task.data, held)
+        buffers = Buffers(
+            device.ones((self.most_steps * size,), np.int64, "The list of rows"), task.data, vectors
+        )
         self.runner = Runner(
-            device, plan, memory, task.dtype, self.most_steps, task.loss_function, descent.rule, bf16
+            device, plan, buffers, task.dtype, self.most_steps, task.loss_function, descent.rule, bf16
         )
 
     def __call__(self, first_batch: int, steps: Steps) -> StepLog:
         require(0 <= first_batch < self.n_batches, "the first batch is out of range")
-        descent, device, held = self.descent, self.task.device, self.runner.memory.held
+        descent, device, vectors = self.descent, self.task.device, self.runner.buffers.vectors
         log, done = StepLog(*np.zeros((len(StepLog._fields), len(steps.size)))), 0
         decays = bool(descent.decay or descent.batch_decay)
         for row, array in enumerate(self.arrays):
-            device.write(held[row], array)
+            device.write(vectors[row], array)
         while left := len(steps.size) - done:
             batch = (first_batch + done) % self.n_batches
             count = min(left, self.most_steps, self.n_batches - batch if descent.measure_epochs else left)
             span, done = slice(done, done + count), done + count
-            own = Steps._make(None if column is None else column[span] for column in steps)
-            log.loss[span], log.weight[span], squares = self._run(batch, own)
+            log.loss[span], log.weight[span], squares = self._run(batch, steps.take(span))
             log.squares[span] = squares if decays else 0.0
             if descent.measure_epochs and batch + count == self.n_batches:
-                w = device.read(held[0])
+                w = device.read(vectors[0])
                 penalised = w[self.task.architecture.penalised() & decays].astype(float)
-                log.loss_after[done - 1], log.squares_after[done - 1] = (
-                    self.task.loss(w),
-                    penalised @ penalised,
-                )
+                log.loss_after[done - 1] = self.task.loss(w)
+                log.squares_after[done - 1] = penalised @ penalised
         started = time.perf_counter()
         for row, array in enumerate(self.arrays):
-            device.read(held[row], into=array)
+            device.read(vectors[row], into=array)
         self.seconds_copying = 2 * (time.perf_counter() - started)
         return log
 
     def _run(self, first_batch: int, steps: Steps) -> tuple[Array, Array, Array]:
-        descent, weight, size = self.descent, self.task.weight, self.descent.batch_size
+        descent, weight, size = self.descent, self.task.rows.weight, self.descent.batch_size
         numbers = np.concatenate(list(self._rows(first_batch, len(steps.size))))
         require(numbers.max() < self.task.n_rows, "the order is out of range")
-        self.task.device.write(self.runner.memory.numbers, numbers)
+        self.task.device.write(self.runner.buffers.numbers, numbers)
         batches = (first_batch + np.arange(len(steps.size))) % self.n_batches
         lengths = np.minimum(size, self.task.n_rows - batches * size)
         starts = lengths.cumsum() - lengths

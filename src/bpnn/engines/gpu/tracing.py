@@ -17,7 +17,7 @@ from triton.language.extra import libdevice
 from bpnn.engines.gpu.device import INTERPRETED
 
 
-class _Value:
+class _TracedValue:
     def __init__(self, lines: list[str], name: str) -> None:
         self.lines, self.name, self.dtype = lines, name, f"{name}.dtype"
 
@@ -25,16 +25,16 @@ class _Value:
         raise TypeError("a traced value has no truth value: use xp.where")
 
 
-def _emit(template: str, *operands: Any) -> _Value:
+def _emit(template: str, *operands: Any) -> _TracedValue:
     """A number takes the type of the last traced operand. Left to itself, Triton would make it float32."""
-    model = [operand for operand in operands if isinstance(operand, _Value)][-1]
-    names = [x.name if isinstance(x, _Value) else f"tl.full((), {x}, {model.dtype})" for x in operands]
-    result = _Value(model.lines, f"t{len(model.lines)}")
+    model = [operand for operand in operands if isinstance(operand, _TracedValue)][-1]
+    names = [x.name if isinstance(x, _TracedValue) else f"tl.full((), {x}, {model.dtype})" for x in operands]
+    result = _TracedValue(model.lines, f"t{len(model.lines)}")
     model.lines.append(f"{result.name} = {template.format(*names)}")
     return result
 
 
-def _operator(template: str) -> Callable[..., _Value]:
+def _operator(template: str) -> Callable[..., _TracedValue]:
     return lambda *operands: _emit(template, *operands)
 
 
@@ -44,9 +44,9 @@ _SIGNS = {"add": "+", "sub": "-", "mul": "*", "xor": "^", "rshift": ">>", "lt": 
 _OPERATORS = {name: f"{{0}} {sign} {{1}}" for name, sign in _SIGNS.items()}
 _OPERATORS |= {"le": "{0} <= {1}", "ge": "{0} >= {1}", "truediv": "libdevice.div_rn({0}, {1})", "neg": "-{0}"}
 for _name, _template in _OPERATORS.items():
-    setattr(_Value, f"__{_name}__", _operator(_template))
+    setattr(_TracedValue, f"__{_name}__", _operator(_template))
 for _name in ("add", "sub", "mul", "truediv"):
-    setattr(_Value, f"__r{_name}__", _operator(_OPERATORS[_name].format("{1}", "{0}")))
+    setattr(_TracedValue, f"__r{_name}__", _operator(_OPERATORS[_name].format("{1}", "{0}")))
 
 _XP = SimpleNamespace(
     **{name: _operator(f"libdevice.{spelling}({{}})") for name, spelling in _FUNCTIONS.items()},
@@ -75,7 +75,7 @@ def traced(formula: Callable[..., tuple[Any, ...]], *choices: Any) -> Any:
     """Return formula(xp, *choices, ...) as a Triton function of its other parameters, which are tensors."""
     lines: list[str] = []
     names = list(inspect.signature(formula).parameters)[1 + len(choices) :]
-    results = formula(_XP, *choices, *(_Value(lines, name) for name in names))
+    results = formula(_XP, *choices, *(_TracedValue(lines, name) for name in names))
     lines.append("return " + ", ".join(result.name for result in results))
     rest = "\n    ".join([f"({', '.join(names)}):", *lines]) + "\n"
     # Triton tells functions apart by name, and reads their source through linecache.

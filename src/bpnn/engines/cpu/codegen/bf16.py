@@ -2,7 +2,7 @@
 
 import llvmlite.ir as ir
 
-from bpnn.engines.cpu.codegen.values import Value, call
+from bpnn.engines.cpu.codegen.values import IrValue, call
 
 LANES = 16
 
@@ -21,7 +21,7 @@ class _BFloat(ir.Type):  # type: ignore[misc]
 _HALVES = ir.VectorType(_BFloat(), 2 * LANES)
 
 
-def rounded(low: Value, high: Value, *, interleaved: bool) -> Value:
+def rounded(low: IrValue, high: IrValue, *, interleaved: bool) -> IrValue:
     """Round two vectors into one: all of `low` and then all of `high`, or their lanes in turn."""
     both = low.wrap(call(low.builder, "llvm.x86.avx512bf16.cvtne2ps2bf16.512", _HALVES, high.ir, low.ir))
     if interleaved:
@@ -30,7 +30,7 @@ def rounded(low: Value, high: Value, *, interleaved: bool) -> Value:
     return low.wrap(low.builder.bitcast(both.ir, low.ir.type))
 
 
-def add_pair_products(total: Value, x: Value, y: Value) -> Value:
+def add_pair_products(total: IrValue, x: IrValue, y: IrValue) -> IrValue:
     halves = (total.builder.bitcast(pairs.ir, _HALVES) for pairs in (x, y))
     return total.wrap(
         call(total.builder, "llvm.x86.avx512bf16.dpbf16ps.512", total.ir.type, total.ir, *halves)

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from bpnn import nn
 from bpnn.engines.cpu.codegen.cache import kernel_name, read_cached, write_cached
 from bpnn.engines.cpu.codegen.emitter import Emitter
-from bpnn.engines.cpu.codegen.target import Target, host
+from bpnn.engines.cpu.codegen.target import CpuTarget, host
 from bpnn.support.forking import held_across_fork
 from bpnn.support.version import __version__
 
@@ -24,7 +24,7 @@ _lock = held_across_fork(threading.RLock())  # a child must not inherit half a c
 
 
 @cache
-def kernel_address(target: Target, kernel: Kernel, *choices: Hashable) -> int:
+def kernel_address(target: CpuTarget, kernel: Kernel, *choices: Hashable) -> int:
     """Return the code for one variant of a kernel. It lives as long as the process."""
     name = kernel_name(_spelled((_TOOLCHAIN, target, kernel, choices)))
     with _lock, _ctrl_c_postponed():
@@ -55,14 +55,7 @@ def _ctrl_c_postponed() -> Iterator[None]:
             handler(*arguments)
 
 
-def assembly(target: Target, kernel: Kernel, *choices: Hashable) -> str:
-    """Return a kernel's assembly for any target, including those that this machine cannot run."""
-    llvm.initialize_all_targets()
-    llvm.initialize_all_asmprinters()
-    return _machine(target).emit_assembly(optimised(target, "kernel", kernel, *choices))
-
-
-def optimised(target: Target, name: str, kernel: Kernel, *choices: Hashable) -> llvm.ModuleRef:
+def optimised(target: CpuTarget, name: str, kernel: Kernel, *choices: Hashable) -> llvm.ModuleRef:
     emitter = Emitter(target, name)
     kernel(emitter, *choices)
     module = llvm.parse_assembly(emitter.finish())
@@ -78,11 +71,11 @@ def optimised(target: Target, name: str, kernel: Kernel, *choices: Hashable) -> 
 
 
 @cache
-def _machine(target: Target) -> llvm.TargetMachine:
+def _machine(target: CpuTarget) -> llvm.TargetMachine:
     return _new_machine(target)
 
 
-def _new_machine(target: Target) -> llvm.TargetMachine:
+def _new_machine(target: CpuTarget) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True)

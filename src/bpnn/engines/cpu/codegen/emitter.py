@@ -9,15 +9,15 @@ from contextlib import contextmanager
 
 import llvmlite.ir as ir
 
-from bpnn.engines.cpu.codegen.target import Target
+from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.codegen.values import (
     BIT,
     ELEMENTS,
     I32,
     I64,
     POINTER,
+    IrValue,
     Operand,
-    Value,
     call,
     constant,
     type_suffix,
@@ -31,21 +31,21 @@ KERNEL = ir.FunctionType(VOID, [POINTER, I64])
 class Variable:
     """A value that may change in a loop. LLVM keeps it in a register."""
 
-    def __init__(self, emitter: "Emitter", start: Value) -> None:
+    def __init__(self, emitter: "Emitter", start: IrValue) -> None:
         self._start, self._slot = start, emitter.preamble.alloca(start.ir.type)
         self.value = start
 
     @property
-    def value(self) -> Value:
+    def value(self) -> IrValue:
         return self._start.wrap(self._start.builder.load(self._slot))
 
     @value.setter
-    def value(self, new: Value) -> None:
+    def value(self, new: IrValue) -> None:
         self._start.builder.store(new.ir, self._slot)
 
 
 class Emitter:
-    def __init__(self, target: Target, name: str) -> None:
+    def __init__(self, target: CpuTarget, name: str) -> None:
         self.target, self.module = target, ir.Module()
         self.module.triple, self.module.target = target.triple, target
         self.function = ir.Function(self.module, KERNEL, name)
@@ -60,13 +60,13 @@ class Emitter:
         self.builder.ret_void()
         return str(self.module)
 
-    def wrap(self, value: ir.Value) -> Value:
-        return Value(self.builder, value)
+    def wrap(self, value: ir.Value) -> IrValue:
+        return IrValue(self.builder, value)
 
-    def integer(self, number: Operand) -> Value:
+    def integer(self, number: Operand) -> IrValue:
         return self.position.like(number)
 
-    def full(self, code: str, lanes: int, number: float) -> Value:
+    def full(self, code: str, lanes: int, number: float) -> IrValue:
         return self.wrap(constant(vector(ELEMENTS[code], lanes), number))
 
     def variable(self, start: Operand) -> Variable:
@@ -74,20 +74,20 @@ class Emitter:
 
     # Arguments are read in the order that the caller lists them.
 
-    def integers(self, count: int) -> list[Value]:
+    def integers(self, count: int) -> list[IrValue]:
         return [self.load(self.next_argument(), "q") for _ in range(count)]
 
-    def pointers(self, count: int) -> list[Value]:
+    def pointers(self, count: int) -> list[IrValue]:
         return [self.load_pointer(self.next_argument()) for _ in range(count)]
 
-    def next_argument(self) -> Value:
+    def next_argument(self) -> IrValue:
         """Return the argument's own address."""
         address, self._next_argument = self._next_argument, self._next_argument + 8
         return address
 
     # Memory
 
-    def load(self, address: Value, code: str, lanes: int = 0, mask: Value | None = None) -> Value:
+    def load(self, address: IrValue, code: str, lanes: int = 0, mask: IrValue | None = None) -> IrValue:
         """Load a vector, or a scalar if `lanes` is 0. Lanes outside the mask are not touched and read 0."""
         kind = vector(ELEMENTS[code], lanes) if lanes else ELEMENTS[code]
         if mask is None:
@@ -95,29 +95,29 @@ class Emitter:
         name, zeros = f"llvm.masked.load.{type_suffix(kind)}.p0", ir.Constant(kind, None)
         return self.wrap(call(self.builder, name, kind, address.ir, I32(4), mask.ir, zeros))
 
-    def load_pointer(self, address: Value) -> Value:
+    def load_pointer(self, address: IrValue) -> IrValue:
         return self.wrap(self.builder.load(address.ir, typ=POINTER, align=8))
 
-    def load_index(self, array: Value, index: Value, code: str = "I") -> Value:
+    def load_index(self, array: IrValue, index: IrValue, code: str = "I") -> IrValue:
         return self.load(array + index * (4 if code == "I" else 8), code).convert("zext", I64)
 
-    def store(self, value: Value, address: Value, mask: Value | None = None) -> None:
+    def store(self, value: IrValue, address: IrValue, mask: IrValue | None = None) -> None:
         if mask is None:
             self.builder.store(value.ir, address.ir, align=4)
         else:
             name = f"llvm.masked.store.{type_suffix(value.ir.type)}.p0"
             call(self.builder, name, VOID, value.ir, address.ir, I32(4), mask.ir)
 
-    def first_lanes(self, count: Value, lanes: int) -> Value:
+    def first_lanes(self, count: IrValue, lanes: int) -> IrValue:
         """Return the mask of the first `count` lanes."""
         numbers = self.wrap(ir.Constant(vector(I32, lanes), list(range(lanes))))
         return numbers < count.convert("trunc", I32).splat(lanes)
 
-    def prefetch(self, address: Value) -> None:
+    def prefetch(self, address: IrValue) -> None:
         """Ask for a cache line. Any address is harmless."""
         call(self.builder, "llvm.prefetch.p0", VOID, address.ir, I32(0), I32(3), I32(1))
 
-    def stack(self, size: int) -> Value:
+    def stack(self, size: int) -> IrValue:
         space = self.preamble.alloca(ir.ArrayType(ir.IntType(8), size))
         space.align, space.type = 64, POINTER
         return self.wrap(space)
@@ -127,7 +127,7 @@ class Emitter:
     @contextmanager
     def loop(
         self, stop: Operand, step: int = 1, start: Operand = 0, *, never_empty: bool = False
-    ) -> Iterator[Value]:
+    ) -> Iterator[IrValue]:
         """Loop as over range(start, stop, step)."""
         counter, body, done = self.variable(start), *(self.function.append_basic_block() for _ in range(2))
         self.builder.cbranch(BIT(1) if never_empty else (counter.value < stop).ir, body, done)
@@ -138,7 +138,7 @@ class Emitter:
         self.builder.position_at_end(done)
 
     @contextmanager
-    def while_(self, condition: Callable[[], Value]) -> Iterator[None]:
+    def while_(self, condition: Callable[[], IrValue]) -> Iterator[None]:
         head, body, done = (self.function.append_basic_block() for _ in range(3))
         self.builder.branch(head)
         self.builder.position_at_end(head)
@@ -149,21 +149,21 @@ class Emitter:
         self.builder.position_at_end(done)
 
     @contextmanager
-    def when(self, condition: Value) -> Iterator[None]:
+    def when(self, condition: IrValue) -> Iterator[None]:
         with self.builder.if_then(condition.ir):
             yield
 
-    def call_pointer(self, function: Value, returns: ir.Type, *arguments: Value) -> Value:
+    def call_pointer(self, function: IrValue, returns: ir.Type, *arguments: IrValue) -> IrValue:
         signature = ir.FunctionType(returns, [argument.ir.type for argument in arguments])
         callee = self.builder.inttoptr(function.ir, signature.as_pointer())
         return self.wrap(self.builder.call(callee, [argument.ir for argument in arguments]))
 
     def sweep(
         self,
-        count: Value,
+        count: IrValue,
         lanes: int,
         ragged: bool,
-        visit: Callable[[Value, Value | None], None],
+        visit: Callable[[IrValue, IrValue | None], None],
         start: Operand = 0,
     ) -> None:
         """Call visit(index, mask) for each vector of `count` elements; a ragged last one gets a mask."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import llvmlite.binding as llvm
 
 
-class Target(NamedTuple):
+class CpuTarget(NamedTuple):
     triple: str
     cpu: str
     features: str
@@ -37,21 +37,11 @@ class Target(NamedTuple):
 
 
 @cache
-def host() -> Target:
+def host() -> CpuTarget:
     triple, cpu = llvm.get_process_triple(), llvm.get_host_cpu_name()
     features = llvm.get_host_cpu_features()
     if not triple.startswith("x86_64"):
-        return Target(triple, cpu, features.flatten(), 16, 32)
+        return CpuTarget(triple, cpu, features.flatten(), 16, 32)
     if features.get("avx512vl"):
-        return Target(triple, cpu, features.flatten(), 64, 32)
-    return Target(triple, cpu, features.flatten(), 32 if features.get("avx2") else 16, 16)
-
-
-def runnable_targets() -> list[Target]:
-    """The host, then the older instruction sets that it can also run."""
-    own = host()
-    older = [("skylake-avx512", 64, 32), ("haswell", 32, 16), ("x86-64", 16, 16)] if own.is_x86 else []
-    return [
-        own,
-        *(Target(own.triple, cpu, "", *shape) for cpu, *shape in older if shape[0] <= own.vector_bytes),
-    ]
+        return CpuTarget(triple, cpu, features.flatten(), 64, 32)
+    return CpuTarget(triple, cpu, features.flatten(), 32 if features.get("avx2") else 16, 16)

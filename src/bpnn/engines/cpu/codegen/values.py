@@ -12,7 +12,7 @@ POINTER = ir.PointerType()
 ELEMENTS = {"f": ir.FloatType(), "d": ir.DoubleType(), "I": I32, "q": I64}
 SIZES = {"f": 4, "d": 8, "I": 4, "q": 8}
 
-Operand: TypeAlias = "Value | float"
+Operand: TypeAlias = "IrValue | float"
 
 
 @cache
@@ -35,8 +35,8 @@ def constant(kind: ir.Type, number: float) -> ir.Constant:
 
 def _arithmetic(
     for_floats: str, for_integers: str, swap: bool = False
-) -> Callable[["Value", Operand], "Value"]:
-    def operator(self: "Value", other: Operand) -> "Value":
+) -> Callable[["IrValue", Operand], "IrValue"]:
+    def operator(self: "IrValue", other: Operand) -> "IrValue":
         pair = (self.like(other).ir, self.ir) if swap else (self.ir, self.like(other).ir)
         if self.is_float:  # fusing a multiply with an add is the only liberty taken with floats
             return self.wrap(getattr(self.builder, for_floats)(*pair, flags=["contract"]))
@@ -45,15 +45,15 @@ def _arithmetic(
     return operator
 
 
-def _comparison(relation: str) -> Callable[["Value", Operand], "Value"]:
-    def operator(self: "Value", other: Operand) -> "Value":
+def _comparison(relation: str) -> Callable[["IrValue", Operand], "IrValue"]:
+    def operator(self: "IrValue", other: Operand) -> "IrValue":
         compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
         return self.wrap(compare(relation, self.ir, self.like(other).ir))
 
     return operator
 
 
-class Value:
+class IrValue:
     """A scalar, a vector, or a pointer that counts in bytes. `>>` shifts in zeros."""
 
     __slots__ = ("builder", "ir")
@@ -61,11 +61,11 @@ class Value:
     def __init__(self, builder: ir.IRBuilder, value: ir.Value) -> None:
         self.builder, self.ir = builder, value
 
-    def wrap(self, value: ir.Value) -> "Value":
-        return Value(self.builder, value)
+    def wrap(self, value: ir.Value) -> "IrValue":
+        return IrValue(self.builder, value)
 
-    def like(self, other: Operand) -> "Value":
-        return other if isinstance(other, Value) else self.wrap(constant(self.ir.type, other))
+    def like(self, other: Operand) -> "IrValue":
+        return other if isinstance(other, IrValue) else self.wrap(constant(self.ir.type, other))
 
     @property
     def dtype(self) -> ir.Type:
@@ -82,14 +82,14 @@ class Value:
     def __bool__(self) -> bool:
         raise TypeError("a traced value has no truth value: use xp.where, or Emitter.when")
 
-    def __add__(self, other: Operand) -> "Value":
+    def __add__(self, other: Operand) -> "IrValue":
         if not isinstance(self.ir.type, ir.PointerType):
             return self.__radd__(other)
-        if isinstance(other, Value):
+        if isinstance(other, IrValue):
             return self.wrap(self.builder.gep(self.ir, [other.ir], source_etype=BYTE))
         return self + self.wrap(constant(I64, other)) if other else self
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "IrValue":
         return self.wrap(self.builder.fneg(self.ir))
 
     __radd__ = _arithmetic("fadd", "add")
@@ -101,37 +101,37 @@ class Value:
     __lt__, __le__, __gt__, __ge__ = map(_comparison, ("<", "<=", ">", ">="))
     equals, differs = _comparison("=="), _comparison("!=")
 
-    def select(self, if_true: Operand, if_false: Operand) -> "Value":
-        model = if_true if isinstance(if_true, Value) else if_false
-        assert isinstance(model, Value), "one branch must be traced, to give the type"
+    def select(self, if_true: Operand, if_false: Operand) -> "IrValue":
+        model = if_true if isinstance(if_true, IrValue) else if_false
+        assert isinstance(model, IrValue), "one branch must be traced, to give the type"
         return self.wrap(self.builder.select(self.ir, model.like(if_true).ir, model.like(if_false).ir))
 
-    def convert(self, instruction: str, element: ir.Type) -> "Value":
+    def convert(self, instruction: str, element: ir.Type) -> "IrValue":
         """Apply one of LLVM's casts, such as zext or bitcast, to each lane."""
         kind = vector(element, self.lanes) if isinstance(self.ir.type, ir.VectorType) else element
         return self if kind == self.ir.type else self.wrap(getattr(self.builder, instruction)(self.ir, kind))
 
-    def splat(self, lanes: int) -> "Value":
+    def splat(self, lanes: int) -> "IrValue":
         empty = ir.Constant(vector(self.ir.type, lanes), ir.Undefined)
         first = self.builder.insert_element(empty, self.ir, constant(I32, 0))
         return self.wrap(self.builder.shuffle_vector(first, empty, ir.Constant(vector(I32, lanes), None)))
 
-    def shuffle(self, picks: Sequence[int], other: "Value | None" = None) -> "Value":
+    def shuffle(self, picks: Sequence[int], other: "IrValue | None" = None) -> "IrValue":
         """Pick lanes from this vector followed by `other`."""
         indices = ir.Constant(vector(I32, len(picks)), list(picks))
         return self.wrap(self.builder.shuffle_vector(self.ir, (self if other is None else other).ir, indices))
 
-    def lane(self, index: int) -> "Value":
+    def lane(self, index: int) -> "IrValue":
         return self.wrap(self.builder.extract_element(self.ir, constant(I32, index)))
 
-    def fold(self, combine: Callable[["Value", "Value"], "Value"], lanes: int = 1) -> "Value":
+    def fold(self, combine: Callable[["IrValue", "IrValue"], "IrValue"], lanes: int = 1) -> "IrValue":
         """Combine the two halves of the vector until `lanes` are left."""
         if self.lanes <= lanes:
             return self
         half = self.lanes // 2
         return combine(self.shuffle(range(half)), self.shuffle(range(half, 2 * half))).fold(combine, lanes)
 
-    def intrinsic(self, name: str, *others: ir.Value) -> "Value":
+    def intrinsic(self, name: str, *others: ir.Value) -> "IrValue":
         """Call an LLVM intrinsic that returns this value's type."""
         full_name = f"llvm.{name}.{type_suffix(self.ir.type)}"
         return self.wrap(call(self.builder, full_name, self.ir.type, self.ir, *others))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import llvmlite.ir as ir
 
-from bpnn.engines.cpu.codegen.values import I32, I64, Operand, Value, call
+from bpnn.engines.cpu.codegen.values import I32, I64, IrValue, Operand, call
 
 
 class _Format(NamedTuple):
@@ -22,32 +22,32 @@ _FORMATS = {ir.FloatType(): _Format(I32, 23, 127, 7, 5), ir.DoubleType(): _Forma
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.121944400546905827679e-4
 
 
-def where(condition: Value, if_true: Operand, if_false: Operand) -> Value:
+def where(condition: IrValue, if_true: Operand, if_false: Operand) -> IrValue:
     return condition.select(if_true, if_false)
 
 
-def ones_like(x: Value) -> Value:
+def ones_like(x: IrValue) -> IrValue:
     return x.like(1.0)
 
 
-def astype(integers: Value, dtype: ir.Type) -> Value:
+def astype(integers: IrValue, dtype: ir.Type) -> IrValue:
     """For integers below 2**31."""
     return integers.convert("sitofp", dtype)
 
 
-def maximum(x: Value, floor: Operand) -> Value:
+def maximum(x: IrValue, floor: Operand) -> IrValue:
     return where(x < floor, floor, x)
 
 
-def minimum(x: Value, ceiling: Operand) -> Value:
+def minimum(x: IrValue, ceiling: Operand) -> IrValue:
     return where(x > ceiling, ceiling, x)
 
 
-def abs(x: Value) -> Value:
+def abs(x: IrValue) -> IrValue:
     return x.intrinsic("fabs")
 
 
-def sqrt(x: Value) -> Value:
+def sqrt(x: IrValue) -> IrValue:
     """For x of 0 or more."""
     single = x.dtype == ir.FloatType()
     if x.lanes < (16 if single else 8) or not x.builder.module.target.has_slow_roots:
@@ -62,17 +62,17 @@ def sqrt(x: Value) -> Value:
     return where(root.equals(root), root, x)  # 0 and infinity give NaN above, and are their own roots
 
 
-def _polynomial(x: Value, coefficients: Sequence[float]) -> Value:
+def _polynomial(x: IrValue, coefficients: Sequence[float]) -> IrValue:
     """Lowest power first. Even and odd powers form two chains, which the CPU runs side by side."""
     square = x * x
 
-    def chain(terms: Sequence[float]) -> Value:
+    def chain(terms: Sequence[float]) -> IrValue:
         return chain(terms[1:]) * square + terms[0] if len(terms) > 1 else x.like(terms[0])
 
     return chain(coefficients[1::2]) * x + chain(coefficients[::2])
 
 
-def _split_exp(x: Value, halved: bool) -> tuple[Value, Value]:
+def _split_exp(x: IrValue, halved: bool) -> tuple[IrValue, IrValue]:
     """With x = n ln 2 + r, return 2**n (or half of it) and exp(r) - 1."""
     form = _FORMATS[x.dtype]
     # Adding this rounds to a whole number, and leaves the biased exponent in the lowest bits.
@@ -84,7 +84,7 @@ def _split_exp(x: Value, halved: bool) -> tuple[Value, Value]:
     return power, r * r * _polynomial(r, [1 / math.factorial(k) for k in range(2, form.exp_terms + 1)]) + r
 
 
-def exp(x: Value) -> Value:
+def exp(x: IrValue) -> IrValue:
     bias = _FORMATS[x.dtype].bias
     # At the lower bound the halved power is 0; at the upper one, the product overflows.
     power, fraction = _split_exp(
@@ -93,22 +93,22 @@ def exp(x: Value) -> Value:
     return (fraction * 2.0 + 2.0) * power
 
 
-def tanh(x: Value) -> Value:
+def tanh(x: IrValue) -> IrValue:
     power, fraction = _split_exp(minimum(maximum(x + x, -40.0), 40.0), False)
     less_one = power * fraction + (power - 1.0)  # exp(2x) - 1, with no cancellation near 0
     return less_one / (less_one + 2.0)
 
 
-def cos(x: Value) -> Value:
+def cos(x: IrValue) -> IrValue:
     """The error is absolute, and grows with x as the rounding of x itself does."""
     return _cos_of_turns(x * (0.5 / math.pi))
 
 
-def sin(x: Value) -> Value:
+def sin(x: IrValue) -> IrValue:
     return _cos_of_turns(x * (0.5 / math.pi) - 0.25)
 
 
-def _cos_of_turns(turns: Value) -> Value:
+def _cos_of_turns(turns: IrValue) -> IrValue:
     form = _FORMATS[turns.dtype]
     rounder = 1.5 * 2.0**form.mantissa
     r = 0.25 - minimum(abs(turns - (turns + rounder - rounder)), 0.5)  # cos 2πt = sin 2πr
@@ -116,17 +116,17 @@ def _cos_of_turns(turns: Value) -> Value:
     return r * _polynomial(r * r, [(-1) ** (k // 2) * (2 * math.pi) ** k / math.factorial(k) for k in powers])
 
 
-def log(x: Value) -> Value:
+def log(x: IrValue) -> IrValue:
     """For x above 0."""
     return _log(x, x - 1.0)
 
 
-def log1p(x: Value) -> Value:
+def log1p(x: IrValue) -> IrValue:
     """For x above -1."""
     return _log(x + 1.0, x)
 
 
-def _log(x: Value, x_less_one: Value) -> Value:
+def _log(x: IrValue, x_less_one: IrValue) -> IrValue:
     """With x = m 2**n and m near 1: log x = n ln 2 + 2 atanh((m - 1) / (m + 1))."""
     form = _FORMATS[x.dtype]
     bits = x.convert("bitcast", form.integer)

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from bpnn.engines.cpu.codegen.emitter import VOID, Emitter
-from bpnn.engines.cpu.codegen.values import I32, I64, Value, call
+from bpnn.engines.cpu.codegen.values import I32, I64, IrValue, call
 
 Word = TypeVar("Word")
 
@@ -29,7 +29,7 @@ def call_words(kernel: int, arguments: Sequence[Word]) -> list[int | Word]:
     return [kernel, 8 * (2 + len(arguments)), *arguments]
 
 
-def run_routine(k: Emitter, routine: Value, position: Value) -> None:
+def run_routine(k: Emitter, routine: IrValue, position: IrValue) -> None:
     at = k.variable(routine)
     with k.while_(lambda: k.load(at.value, "q").differs(0)):
         here = at.value
@@ -59,7 +59,7 @@ def unless_stopped(k: Emitter) -> None:
         run_routine(k, routine, k.position)
 
 
-def may_go_on(k: Emitter, stop: Value) -> Value:
+def may_go_on(k: Emitter, stop: IrValue) -> IrValue:
     return _state(k, stop).equals(0)
 
 
@@ -92,14 +92,14 @@ def help_out(k: Emitter) -> None:
 
 
 @contextmanager
-def trying_both_ways(k: Emitter, mailboxes: Value) -> Iterator[None]:
+def trying_both_ways(k: Emitter, mailboxes: IrValue) -> Iterator[None]:
     """Time the step inside, now and then try it with or without helpers, and keep to the quicker way.
 
     Passing data between two cores takes several times longer on some pairs than on others, and a virtual
     machine is not told which it has. For a short step that decides whether helpers gain or lose.
     """
 
-    def clock() -> Value:
+    def clock() -> IrValue:
         return k.wrap(call(k.builder, "llvm.readcyclecounter", I64))
 
     started = clock()
@@ -118,16 +118,16 @@ def trying_both_ways(k: Emitter, mailboxes: Value) -> Iterator[None]:
             k.store(k.load(mailboxes + ALONE, "q") ^ 1, mailboxes + ALONE)
 
 
-def _state(k: Emitter, mailbox: Value) -> Value:
+def _state(k: Emitter, mailbox: IrValue) -> IrValue:
     return k.wrap(k.builder.load_atomic(mailbox.ir, "acquire", 8, typ=I64))
 
 
-def _publish(k: Emitter, mailbox: Value, state: int) -> None:
+def _publish(k: Emitter, mailbox: IrValue, state: int) -> None:
     typed = k.builder.inttoptr(k.builder.ptrtoint(mailbox.ir, I64), I64.as_pointer())  # llvmlite insists
     k.builder.store_atomic(I64(state), typed, "release", 8)
 
 
-def _do_if_unclaimed(k: Emitter, mailbox: Value) -> None:
+def _do_if_unclaimed(k: Emitter, mailbox: IrValue) -> None:
     with k.when(_state(k, mailbox).equals(POSTED)):
         swap = k.builder.cmpxchg(mailbox.ir, I64(POSTED), I64(CLAIMED), "acquire", "monotonic")
         with k.when(k.wrap(k.builder.extract_value(swap, 1))):
@@ -135,7 +135,7 @@ def _do_if_unclaimed(k: Emitter, mailbox: Value) -> None:
             _publish(k, mailbox, IDLE)
 
 
-def _wait_while(k: Emitter, waiting: Callable[[], Value], give_way: Value) -> None:
+def _wait_while(k: Emitter, waiting: Callable[[], IrValue], give_way: IrValue) -> None:
     spins = k.variable(0)
     with k.while_(waiting):
         spins.value += 1
@@ -153,7 +153,7 @@ def _denormals_flushed(k: Emitter) -> Iterator[None]:
         call(k.builder, "llvm.x86.sse.stmxcsr", VOID, register.ir)
         before = k.load(register, "I")
 
-        def set_mode(mode: Value) -> None:
+        def set_mode(mode: IrValue) -> None:
             k.store(mode, register)
             call(k.builder, "llvm.x86.sse.ldmxcsr", VOID, register.ir)
 

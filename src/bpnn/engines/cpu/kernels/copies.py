@@ -2,10 +2,10 @@
 
 from bpnn.engines.cpu.codegen import bf16, vector_math
 from bpnn.engines.cpu.codegen.emitter import Emitter
-from bpnn.engines.cpu.codegen.values import SIZES, Value
+from bpnn.engines.cpu.codegen.values import SIZES, IrValue
 
 
-class _Rows:
+class _CopyArguments:
     """The arguments that these kernels share."""
 
     def __init__(self, k: Emitter, ordered: bool) -> None:
@@ -17,12 +17,12 @@ class _Rows:
         self.source, self.out = source + k.position * source_pace, out + k.position * out_pace
         self.order = (k.pointers(1)[0], k.integers(1)[0] - 1) if ordered else None
 
-    def start(self, row: Value) -> Value:
+    def start(self, row: IrValue) -> IrValue:
         if self.order is not None:
             row = self.k.load_index(self.order[0], self.k.position + row)
         return self.source + row * self.stride
 
-    def start_ahead(self, row: Value) -> Value:
+    def start_ahead(self, row: IrValue) -> IrValue:
         """The row to prefetch: shuffled rows are scattered, so the CPU cannot foresee them."""
         if self.order is None:
             return self.start(row + self.ahead)
@@ -30,11 +30,11 @@ class _Rows:
 
 
 def copy_rows(k: Emitter, code: str, lanes: int, ragged: bool, ordered: bool) -> None:
-    rows = _Rows(k, ordered)
+    rows = _CopyArguments(k, ordered)
     with k.loop(rows.count, never_empty=True) as row:
         source, ahead, out = rows.start(row), rows.start_ahead(row), rows.out + row * rows.out_stride
 
-        def visit(column: Value, mask: Value | None) -> None:
+        def visit(column: IrValue, mask: IrValue | None) -> None:
             offset = column * SIZES[code]
             k.prefetch(ahead + offset)
             k.store(k.load(source + offset, code, lanes, mask), out + offset, mask)
@@ -46,7 +46,7 @@ def transpose_rows(
     k: Emitter, code: str, lanes: int, ragged: bool, ordered: bool, wide: bool, rest: int
 ) -> None:
     """Turn `lanes` rows at a time, 128 bits of each: first whole pieces if `wide`, then `rest` columns."""
-    rows, size = _Rows(k, ordered), SIZES[code]
+    rows, size = _CopyArguments(k, ordered), SIZES[code]
     piece, whole = 16 // size, rows.columns - rest
     if ordered:
         with k.loop((rows.ahead > 0).select(rows.count, 0)) as row:
@@ -57,7 +57,7 @@ def transpose_rows(
         starts = [rows.start(vector_math.minimum(n, rows.count - 1) if ragged else n) for n in numbers]
         out = rows.out + row * size
 
-        def turn(column: Value, count: int) -> None:
+        def turn(column: IrValue, count: int) -> None:
             offset = column * size
             pieces = [k.load(start + offset, code, count) for start in starts]
             if count == 1:
@@ -77,7 +77,7 @@ def transpose_rows(
 
 def pair_columns(k: Emitter) -> None:
     """Round float32 rows to bf16. An odd last element gets a zero for its partner."""
-    rows, lanes = _Rows(k, False), bf16.LANES
+    rows, lanes = _CopyArguments(k, False), bf16.LANES
     with (
         k.loop(rows.count, never_empty=True) as row,
         k.loop(rows.columns, 2 * lanes, never_empty=True) as column,
@@ -92,7 +92,7 @@ def pair_columns(k: Emitter) -> None:
 
 def pair_rows(k: Emitter) -> None:
     """Round to bf16 and interleave each two rows into one. An odd last row gets zeros for its partner."""
-    rows, lanes = _Rows(k, False), bf16.LANES
+    rows, lanes = _CopyArguments(k, False), bf16.LANES
     with (
         k.loop(rows.count, 2, never_empty=True) as row,
         k.loop(rows.columns, lanes, never_empty=True) as column,
@@ -109,14 +109,14 @@ def pair_rows(k: Emitter) -> None:
         )
 
 
-def _joined(parts: list[Value]) -> Value:
+def _joined(parts: list[IrValue]) -> IrValue:
     if len(parts) == 1:
         return parts[0]
     left, right = _joined(parts[: len(parts) // 2]), _joined(parts[len(parts) // 2 :])
     return left.shuffle(range(2 * left.lanes), right)
 
 
-def _transposed_pieces(vectors: list[Value]) -> list[Value]:
+def _transposed_pieces(vectors: list[IrValue]) -> list[IrValue]:
     """Transpose the square that n vectors form within each run of n lanes, by repeated interleaving."""
     n, lanes = len(vectors), vectors[0].lanes
     low = [side + start + i for start in range(0, lanes, n) for i in range(n // 2) for side in (0, lanes)]

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from bpnn.engines.cpu.codegen import vector_math
 from bpnn.engines.cpu.codegen.emitter import Emitter
-from bpnn.engines.cpu.codegen.values import ELEMENTS, SIZES, Value
+from bpnn.engines.cpu.codegen.values import ELEMENTS, SIZES, IrValue
 
 # (function, *choices). The function takes (xp, *choices, *inputs) and returns a tuple of outputs.
-Formula = tuple[Callable[..., tuple[Value, ...]], *tuple[Hashable, ...]]
+Formula = tuple[Callable[..., tuple[IrValue, ...]], *tuple[Hashable, ...]]
 
 
 class Access(NamedTuple):
@@ -33,7 +33,7 @@ class Epilogue:
 
     def __init__(self, k: Emitter, code: str, lanes: int, wiring: Wiring) -> None:
         self.k, self.lanes, self.wiring = k, lanes, wiring
-        self.places: list[tuple[Value, Value | None]] = []
+        self.places: list[tuple[IrValue, IrValue | None]] = []
         for access in wiring.operands:
             (address,) = k.pointers(1)
             if access.moves:
@@ -47,7 +47,7 @@ class Epilogue:
         if wiring.sums:
             self.total_address, self.total = k.pointers(1)[0], k.variable(k.full(code, lanes, 0.0))
 
-    def addresses(self, row: Value, column: Value) -> list[Value]:
+    def addresses(self, row: IrValue, column: IrValue) -> list[IrValue]:
         """Where each operand's element is."""
         return [
             (address if stride is None else address + row * stride)
@@ -56,15 +56,15 @@ class Epilogue:
         ]
 
     def evaluate(
-        self, addresses: list[Value], offset: int, mask: Value | None, *first: Value
-    ) -> tuple[Value, ...]:
+        self, addresses: list[IrValue], offset: int, mask: IrValue | None, *first: IrValue
+    ) -> tuple[IrValue, ...]:
         """Return the outputs for the vector `offset` elements on. `first` precede the stored inputs."""
         function, *choices = self.wiring.formula
         inputs = [self._read(index, addresses[index], offset, mask) for index in self.wiring.inputs]
         return function(vector_math, *choices, *first, *inputs)
 
     def apply(
-        self, row: Value, column: Value, masks: list[Value | None], first: Sequence[Value] = ()
+        self, row: IrValue, column: IrValue, masks: list[IrValue | None], first: Sequence[IrValue] = ()
     ) -> None:
         """Evaluate and store one vector for each mask, from that column on, and on each of `first`."""
         addresses, offsets = self.addresses(row, column), [c * self.lanes for c in range(len(masks))]
@@ -85,7 +85,7 @@ class Epilogue:
             total = self.total.value.fold(operator.add).lane(0).convert("fpext", ELEMENTS["d"])
             self.k.store(self.k.load(self.total_address, "d") + total, self.total_address)
 
-    def _read(self, index: int, address: Value, offset: int, mask: Value | None) -> Value:
+    def _read(self, index: int, address: IrValue, offset: int, mask: IrValue | None) -> IrValue:
         code, varies_by, _ = self.wiring.operands[index]
         if varies_by == "element":
             return self.k.load(address + offset * SIZES[code], code, self.lanes, mask)
@@ -98,7 +98,7 @@ def elementwise(k: Emitter, code: str, lanes: int, ragged: bool, wiring: Wiring,
     epilogue = Epilogue(k, code, lanes, wiring)
     with k.loop(rows, never_empty=True) as row:
 
-        def visit(column: Value, mask: Value | None, vectors: int = 1) -> None:
+        def visit(column: IrValue, mask: IrValue | None, vectors: int = 1) -> None:
             epilogue.apply(row, column, [mask] * vectors)
 
         unrolled = columns & -(unroll * lanes) if unroll > 1 else k.integer(0)
@@ -120,11 +120,11 @@ def reduction(
     neutral = k.full(code, lanes, -float("inf") if largest else 0.0)
     result = k.variable(neutral)
 
-    def include(row: Value, column: Value, mask: Value | None) -> None:
+    def include(row: IrValue, column: IrValue, mask: IrValue | None) -> None:
         (value,) = epilogue.evaluate(epilogue.addresses(row, column), 0, mask)
         result.value = combine(result.value, value if mask is None else mask.select(value, neutral))
 
-    def reduce_columns(column: Value, mask: Value | None) -> None:
+    def reduce_columns(column: IrValue, mask: IrValue | None) -> None:
         result.value = neutral
         with k.loop(rows, never_empty=True) as row:
             include(row, column, mask)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from bpnn.engines.cpu.codegen import bf16, vector_math
 from bpnn.engines.cpu.codegen.emitter import Emitter, Variable
-from bpnn.engines.cpu.codegen.values import SIZES, Value
+from bpnn.engines.cpu.codegen.values import SIZES, IrValue
 from bpnn.engines.cpu.kernels.elementwise import Epilogue, Wiring
 
 CHAINS = 8  # independent sums that keep two multiply-add units of latency 4 busy
@@ -19,12 +19,12 @@ class Tile(NamedTuple):
     ragged: bool  # the last vector is masked
     paired: bool = False  # each 32-bit element of A and B holds two bf16 values, neighbours in depth
 
-    def last_mask(self, k: Emitter, columns: Value) -> list[Value | None]:
+    def last_mask(self, k: Emitter, columns: IrValue) -> list[IrValue | None]:
         """One mask or None for each vector of the width."""
         last = k.first_lanes(columns & (self.lanes - 1), self.lanes) if self.ragged else None
         return [*[None] * (self.width - 1), last]
 
-    def multiply_add(self, total: Value, x: Value, y: Value) -> Value:
+    def multiply_add(self, total: IrValue, x: IrValue, y: IrValue) -> IrValue:
         return bf16.add_pair_products(total, x, y) if self.paired else total + x * y
 
     def sums(self, k: Emitter) -> list[list[Variable]]:
@@ -91,7 +91,7 @@ def outer_products(k: Emitter, tile: Tile, adjacent_rows: bool, deep: bool, wiri
     epilogue.finish()
 
 
-def _pairwise(terms: list[Value]) -> Value:
+def _pairwise(terms: list[IrValue]) -> IrValue:
     half = len(terms) // 2
     return _pairwise(terms[:half]) + _pairwise(terms[half:]) if half else terms[0]
 
@@ -117,7 +117,7 @@ def dot_products(k: Emitter, tile: Tile) -> None:
         b_lines = [b + (column + c) * b_row for c in range(tile.width)]
         sums = tile.sums(k)
 
-        def visit(index: Value, mask: Value | None) -> None:
+        def visit(index: IrValue, mask: IrValue | None) -> None:
             offset = index * size
             lefts = [k.load(line + offset, code, lanes, mask) for line in a_lines]
             for c, line in enumerate(b_lines):
@@ -135,7 +135,7 @@ def dot_products(k: Emitter, tile: Tile) -> None:
                 )
 
 
-def _lane_sums(vectors: list[Value], group: int) -> Value:
+def _lane_sums(vectors: list[IrValue], group: int) -> IrValue:
     """Return each vector's sum as a lane. Shuffles stay within 128 bits, where they are cheapest."""
     lanes, count = vectors[0].lanes, len(vectors)
     if count == 1:
@@ -166,17 +166,17 @@ def sparse_products(k: Emitter, tile: Tile, index_code: str, ordered: bool, tran
     ):
         source = k.position + row if order is None else k.load_index(order, k.position + row)
         first, end = (k.load_index(starts, source + side, index_code) for side in (0, 1))
-        line, (held,) = dense + row * dense_row + column * size, tile.sums(k)
+        line, (registers,) = dense + row * dense_row + column * size, tile.sums(k)
         for c, mask in masks if transposed else ():
-            held[c].value = k.load(line + c * lanes * size, code, lanes, mask)
+            registers[c].value = k.load(line + c * lanes * size, code, lanes, mask)
         with k.loop(end, start=first) as entry:
             factor = k.load(values + entry * size, code).splat(lanes)
             unit = weights + k.load_index(indices, entry, index_code) * weights_row + column * size
             loaded = [k.load(unit + c * lanes * size, code, lanes, mask) for c, mask in masks]
             for c, mask in masks:
                 if transposed:
-                    k.store(loaded[c] + factor * held[c].value, unit + c * lanes * size, mask)
+                    k.store(loaded[c] + factor * registers[c].value, unit + c * lanes * size, mask)
                 else:
-                    held[c].value += factor * loaded[c]
+                    registers[c].value += factor * loaded[c]
         for c, mask in () if transposed else masks:
-            k.store(held[c].value, line + c * lanes * size, mask)
+            k.store(registers[c].value, line + c * lanes * size, mask)

@@ -1,7 +1,7 @@
 """Shuffles as RandomState.permutation does, with the same draws from the caller's own generator."""
 
 from bpnn.engines.cpu.codegen.emitter import Emitter
-from bpnn.engines.cpu.codegen.values import BIT, I32, I64, Value
+from bpnn.engines.cpu.codegen.values import BIT, I32, I64, IrValue
 from bpnn.engines.cpu.codegen.vector_math import minimum
 from bpnn.engines.cpu.kernels.control import may_go_on
 
@@ -34,7 +34,7 @@ def shuffle(k: Emitter, is_twister: bool) -> None:
             top.value = i - (word <= i).convert("zext", I64)
 
 
-def _twister_words(k: Emitter, state: Value, out: Value, wanted: Value) -> Value:
+def _twister_words(k: Emitter, state: IrValue, out: IrValue, wanted: IrValue) -> IrValue:
     """Draw up to `wanted` words, and return how many. NumPy's state is the words, then a cursor."""
     cursor = state + 4 * WORDS
     with k.when(k.load(cursor, "I") >= WORDS):
@@ -43,7 +43,7 @@ def _twister_words(k: Emitter, state: Value, out: Value, wanted: Value) -> Value
     place = k.load(cursor, "I").convert("zext", I64)
     count = minimum(wanted, WORDS - place)
 
-    def temper(index: Value, mask: Value | None) -> None:
+    def temper(index: IrValue, mask: IrValue | None) -> None:
         word = k.load(state + (place + index) * 4, "I", LANES, mask)
         word ^= word >> 11
         word ^= (word << 7) & 0x9D2C5680
@@ -55,7 +55,7 @@ def _twister_words(k: Emitter, state: Value, out: Value, wanted: Value) -> Value
     return count
 
 
-def _twist(k: Emitter, words: Value) -> None:
+def _twist(k: Emitter, words: IrValue) -> None:
     # The words wrap round, so they fall into three stretches by where their two neighbours lie.
     near = WORDS - FAR
     for first, end, following, far in (

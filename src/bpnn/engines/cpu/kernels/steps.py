@@ -3,7 +3,7 @@
 from contextlib import nullcontext
 
 from bpnn.engines.cpu.codegen.emitter import Emitter
-from bpnn.engines.cpu.codegen.values import ELEMENTS, I32, SIZES, Value
+from bpnn.engines.cpu.codegen.values import ELEMENTS, I32, SIZES, IrValue
 from bpnn.engines.cpu.kernels.control import MAILBOX_BYTES, run_routine, trying_both_ways
 from bpnn.engines.interface import StepLog, Steps
 
@@ -28,7 +28,7 @@ def run_steps(
     steps, table = k.load(word["steps"], "q"), k.load_pointer(word["table"])
     position, double = k.variable(k.load(word["first_batch"], "q") * batch_size), ELEMENTS["d"]
 
-    def set_scalar(name: str, value: Value) -> None:
+    def set_scalar(name: str, value: IrValue) -> None:
         narrowed = (
             value.convert("fptoui", I32)
             if name == "dropout_key"
@@ -36,10 +36,10 @@ def run_steps(
         )
         k.store(narrowed, scalars + 8 * SCALARS.index(name))
 
-    def cell(name: str, step: Value) -> Value:
+    def cell(name: str, step: IrValue) -> IrValue:
         return table + (steps * ROWS.index(name) + step) * 8
 
-    def collect(which: int) -> Value:
+    def collect(which: int) -> IrValue:
         total = k.variable(k.wrap(double(0.0)))
         with k.loop(threads, never_empty=True) as thread:
             address = sums + thread * MAILBOX_BYTES + 8 * which

@@ -1,9 +1,9 @@
-"""The formulas of `bpnn.nn`, joined up as one pass over memory applies them."""
+"""The formulas of `bpnn.nn`, joined up as one pass of a compiled engine over memory applies them."""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
-from bpnn.nn import Namespace, Value, dropout, embedding
+from bpnn.nn import Namespace, Value, dropout
 from bpnn.nn.activations import ACTIVATIONS
 from bpnn.nn.losses import Loss
 from bpnn.nn.optimizers import State, shrunk
@@ -31,13 +31,6 @@ def scaled_sum_of_products(xp: Namespace, scale: Value, *pairs: Value) -> tuple[
     return (scale * sum_of_products(xp, *pairs)[0],)
 
 
-wave = embedding.wave
-
-
-def frequency_gradient(xp: Namespace, phase_gradient: Value, x: Value) -> tuple[Value]:
-    return (embedding.frequency_gradient(xp, phase_gradient, x),)
-
-
 def less_product(xp: Namespace, x: Value, y: Value, z: Value) -> tuple[Value]:
     return (x - y * z,)
 
@@ -60,22 +53,16 @@ def on_log_softmax(
     return formula[0](xp, *formula[1:], z - largest - log_sum, *rest)
 
 
-def judge(
-    xp: Namespace,
-    loss: Loss,
-    output: str,
-    labelled: bool,
-    keep: tuple[str, ...],
-    z: Value,
-    y: Value,
-    *more: Value,
+def loss_terms(
+    xp: Namespace, loss: Loss, output: str, labelled: bool, names: tuple[str, ...], *inputs: Value
 ) -> tuple[Value, ...]:
-    """Return the terms named in `keep`. `more` is the unit's number if `labelled`, then any row weight."""
+    """Return the named terms. The inputs are z, y, the unit's number if `labelled`, and any row weight."""
+    z, y, *more = inputs
     if labelled:
         y, more = xp.where(y.equals(more[0]), xp.ones_like(y), 0.0), more[1:]
     terms = loss.terms(xp, output, z, y)._asdict()
     weighted = {name: term * more[0] if more else term for name, term in terms.items()}
-    return tuple(ACTIVATIONS[output](xp, z)[0] if name == "a" else weighted[name] for name in keep)
+    return tuple(ACTIVATIONS[output](xp, z)[0] if name == "a" else weighted[name] for name in names)
 
 
 def output_direction(xp: Namespace, curvature: Value, one_hot: Value, *softmax: Value) -> tuple[Value]:
@@ -98,7 +85,7 @@ def penalised_square(xp: Namespace, weight: Value, penalised: Value) -> tuple[Va
 class Update(NamedTuple):
     """The form of a descent's update."""
 
-    rule: Callable[..., tuple[Value, State]]
+    formula: Callable[..., tuple[Value, State]]
     n_state: int
     n_constants: int
     decays: bool
@@ -138,5 +125,5 @@ def update(xp: Namespace, form: Update, *inputs: Value) -> tuple[Value, ...]:
         weight = shrunk(weight, given["penalised"], given["shrink"])
     size = given["size"] * given["rate_factors"] if form.has_factors else given["size"]
     state, constants = ([given[name] for name in names] for names in (form.state, form.constants))
-    weight, next_state = form.rule(xp, weight, grad, state, size, *constants)
+    weight, next_state = form.formula(xp, weight, grad, state, size, *constants)
     return weight, *next_state, *squares
