@@ -64,51 +64,37 @@ class NumericTable:
     def rows(self, encode: Callable[[NumericBlock], Rows], val_fraction: float | None = None) -> EncodedRows:
         """Check every row, and bring a share of them here to validate on, up to the size of a sample."""
         most = sample_size(self.format.layout.n_inputs) / self.n_rows
-        divide = partial(_divided, partial(self.format.call, encode), min(val_fraction or 0.0, most))
-        counts, weights, samples, validation, digests = zip(
-            *self.table.map(partial(_summary, divide, most)), strict=True
-        )
+        read, fraction = partial(self.format.call, encode), min(val_fraction or 0.0, most)
+
+        def divide(block: pd.DataFrame) -> list[Rows]:
+            rows, is_val = read(block), lots(block.index, 0) < fraction
+            if rows.weight is not None and rows.weight.min() < 0:
+                raise DataError("Training on Dask cannot use negative weights. Remove them.")
+            used = np.full(rows.n_rows, True) if rows.weight is None else rows.weight > 0
+            return [rows.take(np.flatnonzero(used & side)) for side in (~is_val, is_val)]
+
+        def summarise(block: pd.DataFrame) -> tuple[int, float, Rows, Rows, str]:
+            rows, validation = divide(block)
+            sampled = np.linspace(0, rows.n_rows, math.ceil(min(most, 1) * rows.n_rows), endpoint=False)
+            sample = rows.take(sampled.astype(int))
+            return rows.n_rows, rows.total_weight, sample, validation, digest(*rows, *validation)
+
+        counts, weights, samples, val_parts, digests = zip(*self.table.map(summarise), strict=True)
         if not sum(counts):
             raise DataError("The sample weights of the training rows are all zero. Give some weight.")
-        sample, training = joined(list(samples)), partial(_training, divide)
+        sample = joined(list(samples))
+        encoded = Encoded(
+            lambda block: divide(block)[0], np.array(counts), sum(weights), sample, PASSES_WORTH_STORING
+        )
         rows: AnyRows
         row_bytes = sum(values[:1].nbytes for values in sample if values is not None)
         if isinstance(self.table, LocalTable) and not is_too_large_to_hold(row_bytes * sum(counts)):
-            rows = joined(list(self.table.map(training)))
+            rows = joined(list(self.table.map(encoded.encode)))
         else:
-            rows = self.table.rows(
-                Encoded(training, np.array(counts), sum(weights), sample, PASSES_WORTH_STORING)
-            )
-        return EncodedRows(
-            rows, None if val_fraction is None else joined(list(validation)), digest(np.array(digests))
-        )
+            rows = self.table.rows(encoded)
+        validation = None if val_fraction is None else joined(list(val_parts))
+        return EncodedRows(rows, validation, digest(np.array(digests)))
 
 
 def _length_and_first(block_format: _BlockFormat, block: pd.DataFrame) -> tuple[int, NumericBlock]:
     return len(block), block_format.call(NumericBlock._make, block.iloc[:1].copy())
-
-
-def _divided(
-    encode: Callable[[pd.DataFrame], Rows], val_fraction: float, block: pd.DataFrame
-) -> tuple[Rows, Rows]:
-    rows, is_validation = encode(block), lots(block.index, 0) < val_fraction
-    if rows.weight is not None and rows.weight.min() < 0:
-        raise DataError("Training on Dask cannot use negative weights. Remove them.")
-    counts = np.full(rows.n_rows, True) if rows.weight is None else rows.weight > 0
-    return rows.take(np.flatnonzero(counts & ~is_validation)), rows.take(
-        np.flatnonzero(counts & is_validation)
-    )
-
-
-def _training(divide: Callable[[pd.DataFrame], tuple[Rows, Rows]], block: pd.DataFrame) -> Rows:
-    return divide(block)[0]
-
-
-def _summary(
-    divide: Callable[[pd.DataFrame], tuple[Rows, Rows]], share: float, block: pd.DataFrame
-) -> tuple[int, float, Rows, Rows, str]:
-    rows, validation = divide(block)
-    sample = rows.take(
-        np.linspace(0, rows.n_rows, math.ceil(min(share, 1) * rows.n_rows), endpoint=False).astype(int)
-    )
-    return rows.n_rows, rows.total_weight, sample, validation, digest(*rows, *validation)

@@ -6,7 +6,6 @@ steps all head the same way and take equally long.
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import partial
 from itertools import accumulate
 
 import numpy as np
@@ -37,7 +36,13 @@ def make_shards(
     """`counts` has the rows that `encode` gives for each block."""
     *firsts, n_rows = accumulate(counts, initial=0)
     n_shards = max(1, min(pool.size, n_rows // FEWEST_ROWS))
-    split = partial(_split_block, encode, n_rows, n_shards)
+
+    def split(block: pd.DataFrame, first: int, count: int) -> list[Rows]:
+        if (rows := encode(block)).n_rows != count:
+            raise DataError("The table changed during training: a partition now has another number of rows.")
+        shards = shard_of(np.arange(first, first + count), n_rows, n_shards)
+        ends = np.bincount(shards, minlength=n_shards).cumsum()
+        return [rows.take(index) for index in np.split(shards.argsort(kind="stable"), ends[:-1])]
 
     def make(shards: list[int]) -> list[Future]:
         pieces = [
@@ -51,18 +56,3 @@ def make_shards(
         ]
 
     return Persisted(n_shards, make)
-
-
-def _split_block(
-    encode: Callable[[pd.DataFrame], Rows],
-    n_rows: int,
-    n_shards: int,
-    block: pd.DataFrame,
-    first: int,
-    count: int,
-) -> list[Rows]:
-    if (rows := encode(block)).n_rows != count:
-        raise DataError("The table changed during training: a partition now has another number of rows.")
-    shards = shard_of(np.arange(first, first + count), n_rows, n_shards)
-    ends = np.bincount(shards, minlength=n_shards).cumsum()
-    return [rows.take(index) for index in np.split(shards.argsort(kind="stable"), ends[:-1])]

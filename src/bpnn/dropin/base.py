@@ -10,14 +10,12 @@ from numpy.typing import DTypeLike
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from bpnn.dropin.carried import Memory
-from bpnn.dropin.checkpointing import Checkpointing
-from bpnn.dropin.fitting import Call
+from bpnn.dropin.fitting import Checkpointing, FitRun
 from bpnn.dropin.inputs import in_dtype, not_finite, read_inputs, read_targets, read_weights
 from bpnn.dropin.record import start_record
-from bpnn.dropin.settings import Allowed, check_settings, hidden_sizes
-from bpnn.dropin.validation import Scorer
-from bpnn.dropin.weights import Link, converted, describe, draw_parameters, signature
+from bpnn.dropin.settings import SharedSettings, check_settings, hidden_sizes
+from bpnn.dropin.warm_start import WarmStartState, fingerprint
+from bpnn.dropin.weights import WeightBinding, converted, describe, draw_parameters, signature
 from bpnn.engines.interface import NotFiniteInput, Rows
 from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DataError, DivergenceError, SettingError
@@ -25,6 +23,7 @@ from bpnn.solvers import FULL_BATCH_SOLVERS
 from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, Inputs, is_dask
 from bpnn.support.files import PathLike
+from bpnn.training.builder import Scorer
 from bpnn.training.checkpoints import check_resume
 from bpnn.training.validation import check_n_jobs
 
@@ -39,10 +38,9 @@ def learns_in_steps(model: Any) -> bool:
     return True
 
 
-class BaseMLP(BaseEstimator):  # type: ignore[misc]
+class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[str]  # its name in a model file
-    _allowed: ClassVar[dict[str, Allowed]]
-    _link: Link | None = None
+    _binding: WeightBinding | None = None
     _cut_short: Path | None = None  # the checkpoint of the last fit, if that began cold and was interrupted
 
     def fit(
@@ -107,10 +105,10 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
-        state.pop("_link", None)
+        state.pop("_binding", None)
         state.pop("_cut_short", None)
-        if "_memory" in state:  # row numbers would make the pickle grow with the data
-            state["_memory"] = state["_memory"].copy(with_row_numbers=self.warm_start)
+        if "_warm_start_state" in state:  # row numbers would make the pickle grow with the data
+            state["_warm_start_state"] = state["_warm_start_state"].copy(with_row_numbers=self.warm_start)
         return state
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -131,8 +129,8 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _encode(self, y: Array, name: str, dtype: DTypeLike) -> Array:
         raise NotImplementedError
 
-    def _reweigh(self, rows: Rows, held: Rows | None) -> tuple[Rows, Rows | None]:
-        return rows, held
+    def _reweigh(self, rows: Rows, validation: Rows | None) -> tuple[Rows, Rows | None]:
+        return rows, validation
 
     def _cost(self, dtype: DTypeLike) -> Cost:
         raise NotImplementedError
@@ -146,21 +144,16 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     # Fitting.
 
-    def _store_settings(self, arguments: dict[str, Any]) -> None:
-        for name, value in arguments.items():
-            if name != "self":
-                setattr(self, name, value)
-
     def _fit(
         self,
         data: tuple[Any, ...],
-        validation: tuple[Any, ...] | None,
+        val_data: tuple[Any, ...] | None,
         partial: bool = False,
         checkpointing: Checkpointing | None = None,
         **known: Any,
     ) -> Self:
         """`known` holds fitted attributes that are given, not learnt from the targets."""
-        check_settings(self, self._allowed)
+        check_settings(self)
         if partial and self.early_stopping:
             raise SettingError("partial_fit does not support early_stopping=True. Turn it off, or use fit.")
         cold = not (self.__sklearn_is_fitted__() and (partial or self.warm_start))
@@ -170,16 +163,16 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         try:
             if cold:
                 self._forget(known)
-            call = self._prepare(data, validation, cold, partial, checkpointing)
+            fit = self._prepare(data, val_data, cold, partial, checkpointing)
         except BaseException:  # refused input leaves an earlier model as it was
             self.__dict__ = before
             raise
         self.__dict__.pop("_cut_short", None)
         try:
-            call.run(int(self.restarts) if cold and not partial else 1)
+            fit.run(int(self.restarts) if cold and not partial else 1, self._rebind)
         except DivergenceError:
             if cold:  # its random starting weights must not pass for a model
-                del self.coefs_, self.intercepts_, self._link
+                del self.coefs_, self.intercepts_, self._binding
             raise
         except KeyboardInterrupt:
             self.stop_reason_ = "interrupted"
@@ -195,21 +188,21 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
     def _forget(self, known: dict[str, Any]) -> None:
         self.__dict__.pop("classes_", None)
         self.__dict__.update(known)
-        self._memory = Memory()
+        self._warm_start_state = WarmStartState()
         start_record(self)
 
     def _prepare(
         self,
         data: tuple[Any, ...],
-        validation: tuple[Any, ...] | None,
+        val_data: tuple[Any, ...] | None,
         cold: bool,
         partial: bool,
         checkpointing: Checkpointing | None,
-    ) -> Call:
+    ) -> FitRun:
         if on_dask := is_dask(data[0]):
-            from bpnn.dropin.on_dask import OnDask
+            from bpnn.dropin.partitioned import PartitionedData
 
-            table = OnDask(self, data[0], data[1], data[2], cold)
+            table = PartitionedData(self, data[0], data[1], data[2], cold)
             X, y = table.X, table.y
         else:
             X = read_inputs(self, data[0], reset=cold)
@@ -219,24 +212,34 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
             first_dtype = np.float32 if X.dtype == np.float32 or self.precision else np.float64
         else:
             self._check_continues(y, partial)
-            first_dtype = self._resume().perceptron.parameters.dtype.type
+            first_dtype = (binding := self._resume()).perceptron.parameters.dtype.type
         dtype = np.float64 if self.solver in FULL_BATCH_SOLVERS else first_dtype
+        fraction = float(self.validation_fraction) if self.early_stopping and not val_data else None
         if on_dask:
-            share = self.validation_fraction if self.early_stopping and not validation else None
-            rows, held, digest = table.rows(dtype, self._given_rows(validation, dtype), share)
+            rows, validation, digest = table.rows(dtype, self._given_rows(val_data, dtype), fraction)
         else:
-            given, digest = self._rows(X, y, data[2], "", dtype), None
-            rows, held = self._reweigh(given, self._given_rows(validation, dtype))
-        rng = self._memory.generator(self.random_state, rewind=partial)
-        checkpoints = checkpointing.open(self, digest or rows, held, rng, cold) if checkpointing else None
+            given, digest = self._rows(X, y, data[2], "", dtype), ""
+            rows, validation = self._reweigh(given, self._given_rows(val_data, dtype))
+        state = self._warm_start_state
+        rng = state.generator(self.random_state, rewind=partial)
+        start = None if cold else binding.perceptron.parameters
+        checkpoints = (
+            checkpointing.open(self, digest or rows, validation, rng, start) if checkpointing else None
+        )
         if cold:
-            self._start(rng, first_dtype, dtype)
-        return Call(self, rows, held, rng, partial, checkpoints, digest)
+            binding = self._start(rng, first_dtype, dtype)
+        if on_dask:  # its validation rows are split off already
+            if (found := fingerprint(validation or rows.sample, None, digest)) != state.data:
+                state.start_on(found)
+        elif not partial:
+            rows, validation = state.divide(rows.sample, validation, fraction, self._stratifies, rng)
+        cost = self._cost(dtype)
+        return FitRun(self, binding, state, rows, validation, cost, self._scorer, rng, partial, checkpoints)
 
-    def _given_rows(self, validation: tuple[Any, ...] | None, dtype: DTypeLike) -> Rows | None:
-        if validation is None:
+    def _given_rows(self, val_data: tuple[Any, ...] | None, dtype: DTypeLike) -> Rows | None:
+        if val_data is None:
             return None
-        X, y, weight = (values.compute() if is_dask(values) else values for values in validation)
+        X, y, weight = (values.compute() if is_dask(values) else values for values in val_data)
         X = read_inputs(self, X)
         return self._rows(X, read_targets(y, X.shape, ("X_val", "y_val")), weight, "_val", dtype)
 
@@ -244,30 +247,33 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
         Y = self._encode(y, f"y{suffix}", dtype)
         return Rows(in_dtype(X, dtype), Y, read_weights(f"sample_weight{suffix}", weight, len(Y), dtype))
 
-    def _start(self, rng: RandomState, drawn_as: DTypeLike, dtype: DTypeLike) -> None:
+    def _start(self, rng: RandomState, drawn_as: DTypeLike, dtype: DTypeLike) -> WeightBinding:
         sizes = (self.n_features_in_, *hidden_sizes(self.hidden_layer_sizes), self.n_outputs_)
         (architecture := describe(self, sizes)).check_room_to_train(dtype)
         start = draw_parameters(sizes, self.activation, rng, drawn_as).astype(dtype, copy=False)
-        self._link = Link.owning(self, Perceptron(architecture, start, n_jobs=check_n_jobs(self.n_jobs)))
+        self._binding = WeightBinding.owning(
+            self, Perceptron(architecture, start, n_jobs=check_n_jobs(self.n_jobs))
+        )
         self.n_layers_ = len(sizes)
+        return self._binding
 
-    def _resume(self) -> Link:
+    def _resume(self) -> WeightBinding:
         """Make the present weights ready for more training."""
-        link = self._current()
-        fitted, wanted = link.perceptron.architecture.sizes[1:-1], hidden_sizes(self.hidden_layer_sizes)
+        binding = self._current()
+        fitted, wanted = binding.perceptron.architecture.sizes[1:-1], hidden_sizes(self.hidden_layer_sizes)
         if fitted != wanted:
             raise SettingError(
                 f"hidden_layer_sizes is {wanted}, but the weights to go on from have {fitted}. "
                 "Set it back, or start afresh with warm_start=False and fit."
             )
         if self.solver in FULL_BATCH_SOLVERS:
-            link = self._link = Link.owning(self, converted(link.perceptron, np.float64))
-        elif link.given and not link.takes_updates:
-            link = self._link = Link.owning(self, link.perceptron)
-        if "_memory" not in self.__dict__:  # weights set by hand
-            self._memory = Memory()
+            binding = self._binding = WeightBinding.owning(self, converted(binding.perceptron, np.float64))
+        elif binding.given and not binding.takes_updates:
+            binding = self._binding = WeightBinding.owning(self, binding.perceptron)
+        if "_warm_start_state" not in self.__dict__:  # weights set by hand
+            self._warm_start_state = WarmStartState()
             start_record(self)
-        return link
+        return binding
 
     def _outputs(self, X: Any, convert: Callable[[Array], Array] | None = None) -> Array:
         """Return the output activations or, without holding those of all rows at once, `convert` of them."""
@@ -290,18 +296,25 @@ class BaseMLP(BaseEstimator):  # type: ignore[misc]
 
     # The weights.
 
-    def _current(self) -> Link:
-        """Return the link, with its perceptron up to date with any edit of `coefs_` or `intercepts_`."""
-        link = self._link
-        if link is None or link.signature != signature(self):
+    def _current(self) -> WeightBinding:
+        """Return the binding, with its perceptron up to date with any edit of `coefs_` or `intercepts_`."""
+        binding = self._binding
+        if binding is None or binding.signature != signature(self):
             check_is_fitted(self)
-            link = self._link = Link.following(self)
-        elif link.given:
-            link.copy_in()
-        return link
+            binding = self._binding = WeightBinding.following(self)
+        elif binding.given:
+            binding.copy_in()
+        return binding
+
+    def _rebind(self, training: WeightBinding) -> WeightBinding:
+        """Copy weights that were replaced in mid-fit into the perceptron that is being trained."""
+        if (binding := self._current()) is not training:
+            training.perceptron.parameters[:] = binding.perceptron.parameters
+            binding = self._binding = WeightBinding.owning(self, training.perceptron)
+        return binding
 
     def _take_over_weights(self) -> None:
         """Replace arrays that came from a file or another estimator by writable ones of its own."""
-        self._link = Link.owning(self, Link.following(self).perceptron)
-        if "_memory" in self.__dict__:
-            self._memory = self._memory.copy()
+        self._binding = WeightBinding.owning(self, WeightBinding.following(self).perceptron)
+        if "_warm_start_state" in self.__dict__:
+            self._warm_start_state = self._warm_start_state.copy()

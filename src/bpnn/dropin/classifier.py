@@ -1,10 +1,10 @@
 """`bpnn.MLPClassifier`."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+# ruff: noqa: RUF009 (`setting` returns a field)
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
-from numpy.random import RandomState
 from numpy.typing import DTypeLike
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
@@ -12,15 +12,18 @@ from sklearn.utils.metaestimators import available_if
 from bpnn.distributed import lazy_on_dask
 from bpnn.dropin import labels
 from bpnn.dropin.base import BaseMLP, learns_in_steps
-from bpnn.dropin.settings import CLASS_WEIGHT, SHARED, Allowed
-from bpnn.dropin.validation import Scorer, accuracy
+from bpnn.dropin.settings import CLASS_WEIGHT, LAYER_SIZES, one_of, setting
+from bpnn.dropin.validation import accuracy
+from bpnn.dropin.weights import ACTIVATION_NAMES
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError, SettingError
 from bpnn.nn.losses import Loss
 from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, is_sparse
+from bpnn.training.builder import Scorer
 
 
+@dataclass(repr=False, eq=False)
 class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """scikit-learn's MLPClassifier on a compiled engine: the same `random_state` gives the same weights.
 
@@ -49,45 +52,12 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
     """
 
     _kind = "mlp_classifier"
-    _allowed: ClassVar[dict[str, Allowed]] = {**SHARED, "class_weight": CLASS_WEIGHT}
     _sparse_labels = False  # whether a multilabel y was sparse; predictions then are too
 
-    def __init__(
-        self,
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 1e-4,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 1e-3,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        class_weight: dict[Any, float] | str | None = None,
-        dropout: float = 0.0,
-        max_time: float | None = None,
-        callback: Callable[[Any], object] | None = None,
-        restarts: int = 1,
-        precision: str | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self._store_settings(locals())
+    hidden_layer_sizes: Any = setting((100,), LAYER_SIZES)
+    activation: str = setting("relu", one_of(*ACTIVATION_NAMES))
+    _: KW_ONLY
+    class_weight: dict[Any, float] | str | None = setting(None, CLASS_WEIGHT)
 
     @available_if(learns_in_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None, classes: Any = None) -> Self:
@@ -183,9 +153,9 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
         indices = labels.class_indices(y, self.classes_, name).astype(dtype)
         return indices.reshape(-1, 1) if self.n_outputs_ == 1 else indices
 
-    def _reweigh(self, rows: Rows, held: Rows | None) -> tuple[Rows, Rows | None]:
+    def _reweigh(self, rows: Rows, validation: Rows | None) -> tuple[Rows, Rows | None]:
         if self.class_weight is None:
-            return rows, held
+            return rows, validation
         if self._is_multilabel:
             raise SettingError("class_weight needs one class a row. For multilabel y, use sample_weight.")
         indices = rows.Y.ravel().astype(np.intp)
@@ -195,7 +165,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):  # type: ignore[misc]
             weight = factors.astype(part.Y.dtype)[part.Y.ravel().astype(np.intp)]
             return part._replace(weight=weight if part.weight is None else weight * part.weight)
 
-        return weighted(rows), None if held is None else weighted(held)
+        return weighted(rows), None if validation is None else weighted(validation)
 
     def _cost(self, dtype: DTypeLike) -> Cost:
         clip = float(np.finfo(dtype).eps)

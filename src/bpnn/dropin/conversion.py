@@ -10,8 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.validation import check_is_fitted
 
-from bpnn.dropin.carried import Memory
 from bpnn.dropin.record import start_record
+from bpnn.dropin.warm_start import WarmStartState
 from bpnn.errors import SettingError
 
 Model = TypeVar("Model", bound=Any)
@@ -56,7 +56,7 @@ def from_sklearn(cls: type[Model], theirs: Any) -> Model:
     _copy_fitted(theirs, model)
     if is_classifier(model):
         model._sparse_labels = bool(theirs._label_binarizer.sparse_input_)
-    model._memory = Memory()
+    model._warm_start_state = WarmStartState()
     model._take_over_weights()
     return model
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from sklearn.exceptions import ConvergenceWarning
 
+from bpnn.dropin.warm_start import WarmStartState
 from bpnn.errors import DivergenceError
 from bpnn.solvers.monitor import STOP_REASONS, Best, Monitor
 from bpnn.training.loop import check_not_diverged
@@ -62,10 +63,10 @@ class Record:
                 if scores:
                     print(f"Validation score: {scores[offset]:f}")
 
-    def conclude(self, partial: bool) -> None:
+    def conclude(self, partial: bool, state: WarmStartState) -> None:
         model, reason = self.model, self.model.stop_reason_
         if reason == "diverged":
-            self._report_divergence()
+            self._report_divergence(state)
         elif partial:
             return
         elif reason in UNFINISHED:
@@ -73,15 +74,15 @@ class Record:
         elif model.verbose:
             print(f"Stopped: {STOP_REASONS[reason]}.")
 
-    def _report_divergence(self) -> None:
+    def _report_divergence(self, state: WarmStartState) -> None:
         assert self.monitor is not None
-        model, descent = self.model, self.model._memory.descent
-        model._memory.descent = None  # its moments are not finite
+        model, descent = self.model, state.descent
+        state.descent = None  # its moments are not finite
         try:
             check_not_diverged(self.monitor.history, descent and model.learning_rate_init)
         except DivergenceError as error:
             message = f"{error} The rate is set by learning_rate_init." if descent else str(error)
             if not self.validates:
-                model._memory.best = Best()
+                state.best = Best()
                 raise DivergenceError(f"{NON_FINITE} {message}") from None
             warnings.warn(f"{message} The best weights so far are kept.", ConvergenceWarning, stacklevel=6)

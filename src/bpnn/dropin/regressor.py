@@ -1,23 +1,25 @@
 """`bpnn.MLPRegressor`."""
 
-from collections.abc import Callable
-from typing import Any, ClassVar, Self
+# ruff: noqa: RUF009 (`setting` returns a field)
+from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
-from numpy.random import RandomState
 from numpy.typing import DTypeLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.metaestimators import available_if
 
 from bpnn.distributed import lazy_on_dask
 from bpnn.dropin.base import BaseMLP, learns_in_steps
-from bpnn.dropin.settings import POSITIVE, QUANTILE, SHARED, Allowed, one_of
-from bpnn.dropin.validation import Scorer, explained_share
+from bpnn.dropin.settings import LAYER_SIZES, POSITIVE, QUANTILE, one_of, setting
+from bpnn.dropin.validation import explained_share
+from bpnn.dropin.weights import ACTIVATION_NAMES
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError, SettingError
 from bpnn.nn.losses import Loss
 from bpnn.solvers.objective import Cost
 from bpnn.support.arrays import Array, as_numbers
+from bpnn.training.builder import Scorer
 
 # From scikit-learn's names to the engine's.
 LOSS_NAMES = {
@@ -29,6 +31,7 @@ LOSS_NAMES = {
 }
 
 
+@dataclass(repr=False, eq=False)
 class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """scikit-learn's MLPRegressor on a compiled engine: the same `random_state` gives the same weights.
 
@@ -61,51 +64,13 @@ class MLPRegressor(RegressorMixin, BaseMLP):  # type: ignore[misc]
     """
 
     _kind = "mlp_regressor"
-    _allowed: ClassVar[dict[str, Allowed]] = {
-        **SHARED,
-        "loss": one_of(*LOSS_NAMES),
-        "huber_delta": POSITIVE,
-        "quantile": QUANTILE,
-    }
 
-    def __init__(
-        self,
-        loss: str = "squared_error",
-        hidden_layer_sizes: Any = (100,),
-        activation: str = "relu",
-        *,
-        solver: str = "adam",
-        alpha: float = 1e-4,
-        batch_size: int | str = "auto",
-        learning_rate: str = "constant",
-        learning_rate_init: float = 1e-3,
-        power_t: float = 0.5,
-        max_iter: int = 200,
-        shuffle: bool = True,
-        random_state: int | RandomState | None = None,
-        tol: float = 1e-4,
-        verbose: bool | int = False,
-        warm_start: bool = False,
-        momentum: float = 0.9,
-        nesterovs_momentum: bool = True,
-        early_stopping: bool = False,
-        validation_fraction: float = 0.1,
-        beta_1: float = 0.9,
-        beta_2: float = 0.999,
-        epsilon: float = 1e-8,
-        n_iter_no_change: float = 10,
-        max_fun: int = 15000,
-        huber_delta: float = 1.0,
-        quantile: float = 0.5,
-        dropout: float = 0.0,
-        max_time: float | None = None,
-        callback: Callable[[Any], object] | None = None,
-        restarts: int = 1,
-        precision: str | None = None,
-        n_jobs: int | None = None,
-        device: str = "cpu",
-    ) -> None:
-        self._store_settings(locals())
+    loss: str = setting("squared_error", one_of(*LOSS_NAMES))
+    hidden_layer_sizes: Any = setting((100,), LAYER_SIZES)
+    activation: str = setting("relu", one_of(*ACTIVATION_NAMES))
+    _: KW_ONLY
+    huber_delta: float = setting(1.0, POSITIVE)
+    quantile: float = setting(0.5, QUANTILE)
 
     @available_if(learns_in_steps)  # type: ignore[untyped-decorator]
     def partial_fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:

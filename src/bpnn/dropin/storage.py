@@ -4,14 +4,15 @@ Every later release must read these names. A setting that a file lacks takes its
 """
 
 import math
+from dataclasses import fields
 from typing import Any, TypeVar
 
 import numpy as np
 from sklearn.base import is_classifier
 
-from bpnn.dropin.carried import Memory
 from bpnn.dropin.settings import WHOLE, check_settings, hidden_sizes
-from bpnn.dropin.weights import OUTPUT_NAMES, Link, describe
+from bpnn.dropin.warm_start import WarmStartState
+from bpnn.dropin.weights import OUTPUT_NAMES, WeightBinding, describe
 from bpnn.storage.model_file import Description, restore_perceptron, store_perceptron, write_model
 from bpnn.support.arrays import Array
 from bpnn.support.files import PathLike
@@ -26,8 +27,8 @@ CURVES = ("loss_curve", "validation_scores")
 
 def save(model: Any, path: PathLike) -> None:
     perceptron = model._current().perceptron
-    check_settings(model, model._allowed)
-    Link.following(model)  # refuses edited weights that `load` would refuse
+    check_settings(model)
+    WeightBinding.following(model)  # refuses edited weights that `load` would refuse
     network, arrays = store_perceptron(perceptron)
     for name in NUMBERS + CURVES:
         if (value := getattr(model, f"{name}_")) is not None:
@@ -53,7 +54,7 @@ def save(model: Any, path: PathLike) -> None:
 
 def restore(cls: type[Model], description: Description, arrays: dict[str, Array]) -> Model:
     model = cls(**_restore_settings(description["settings"]))
-    check_settings(model, model._allowed)
+    check_settings(model)
     perceptron = restore_perceptron(description["network"], arrays, n_jobs=check_n_jobs(model.n_jobs))
     sizes, activations, _ = perceptron.architecture
     model.n_features_in_, model.n_outputs_, model.n_layers_ = sizes[0], sizes[-1], len(sizes)
@@ -79,12 +80,12 @@ def restore(cls: type[Model], description: Description, arrays: dict[str, Array]
     model.solver_details_ = dict(description["solver_details"])
     if not all(map(math.isfinite, model.solver_details_.values())):
         raise ValueError("its solver's details are not finite numbers")
-    model._memory, model._link = Memory(), Link.owning(model, perceptron)
+    model._warm_start_state, model._binding = WarmStartState(), WeightBinding.owning(model, perceptron)
     return model
 
 
 def _store_settings(model: Any) -> dict[str, Any]:
-    settings = {name: getattr(model, name) for name in (*model._allowed, "n_jobs") if name != "callback"}
+    settings = {each.name: getattr(model, each.name) for each in fields(model) if each.name != "callback"}
     if not isinstance(model.hidden_layer_sizes, WHOLE):
         settings["hidden_layer_sizes"] = hidden_sizes(model.hidden_layer_sizes)
     if not isinstance(model.random_state, WHOLE):

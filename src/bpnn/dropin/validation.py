@@ -1,8 +1,6 @@
 """The validation rows: how they are drawn, and how a network is scored on them after every epoch."""
 
 import math
-from collections.abc import Callable
-from typing import TypeAlias
 
 import numpy as np
 from numpy.random import RandomState
@@ -11,32 +9,30 @@ from bpnn.engines.interface import Rows
 from bpnn.errors import DataError
 from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, all_finite
-
-Scorer: TypeAlias = Callable[[Array], float]  # of output activations, which it may overwrite; 1 is perfect
+from bpnn.training.builder import Scorer
 
 
 def draw_split(rows: Rows, fraction: float, stratify: bool, rng: RandomState) -> tuple[Array, Array]:
     """Return the numbers of the training rows and of the validation rows, as scikit-learn draws them."""
     n_rows = len(rows.Y)
-    n_held = math.ceil(fraction * n_rows)
+    n_val = math.ceil(fraction * n_rows)
     n_ones = int(np.count_nonzero(rows.Y)) if stratify else 0
     has_lone_row = stratify and 1 in (n_ones, n_rows - n_ones)
-    if n_held < 2 and not has_lone_row:
+    if n_val < 2 and not has_lone_row:
         raise DataError(
-            f"The validation set is too small: validation_fraction={fraction} holds back {n_held} of "
+            f"The validation set is too small: validation_fraction={fraction} holds back {n_val} of "
             f"n_samples={n_rows}, and a score needs 2. Raise it, add rows, or turn early_stopping off."
         )
-    if n_held >= n_rows:
+    if n_val >= n_rows:
         raise DataError(f"validation_fraction={fraction} leaves none of n_samples={n_rows} to train on.")
     if not stratify:
         order = rng.permutation(n_rows)
-        return order[n_held:], order[:n_held]
+        return order[n_val:], order[:n_val]
     from sklearn.model_selection import train_test_split
 
     # A column draws the same rows as a vector, far more slowly, but gives scikit-learn's usual error.
     strata = (rows.Y if has_lone_row else rows.Y[:, 0]) != 0
-    kept, held = train_test_split(np.arange(n_rows), test_size=fraction, random_state=rng, stratify=strata)
-    return kept, held
+    return tuple(train_test_split(np.arange(n_rows), test_size=fraction, random_state=rng, stratify=strata))
 
 
 def accuracy(rows: Rows) -> Scorer:

@@ -44,7 +44,7 @@ def signature(model: Any) -> tuple[object, ...]:
     return model.activation, model.out_activation_, model.n_jobs, *arrays
 
 
-class Link:
+class WeightBinding:
     """Ties an estimator's two lists to a perceptron, for as long as `signature` stays the same.
 
     After a fit the lists hold the perceptron's own views, so edits in place need no notice. Arrays that
@@ -57,13 +57,13 @@ class Link:
         self.is_float32 = perceptron.parameters.dtype == FLOAT32
 
     @classmethod
-    def owning(cls, model: Any, perceptron: Perceptron) -> "Link":
+    def owning(cls, model: Any, perceptron: Perceptron) -> "WeightBinding":
         """Make the perceptron's views the estimator's weights."""
         model.coefs_, model.intercepts_ = list(perceptron.weights), list(perceptron.biases)
         return cls(model, perceptron)
 
     @classmethod
-    def following(cls, model: Any) -> "Link":
+    def following(cls, model: Any) -> "WeightBinding":
         """Build a new perceptron: the user may hold views of the old one, to put back later."""
         if not (isinstance(model.coefs_, list) and isinstance(model.intercepts_, list)):
             model.coefs_, model.intercepts_ = list(model.coefs_), list(model.intercepts_)

@@ -11,26 +11,23 @@ from numpy.random import RandomState
 from numpy.typing import ArrayLike, DTypeLike
 
 from bpnn.distributed import lazy_on_dask
-from bpnn.engines import DEVICES, ENGINES, make_engine
+from bpnn.engines import DEVICES, ENGINES
 from bpnn.engines.interface import AnyRows, Rows
 from bpnn.engines.perceptron import Perceptron, copy_into
 from bpnn.errors import DataError, SettingError, check_choice
 from bpnn.network import settings
-from bpnn.network.differences import distance_from_differences
-from bpnn.network.layer_lists import LayerList, as_list, own_arrays
+from bpnn.network.parameters import LayerList, as_list, from_thetas, own_arrays, store_thetas, theta_list
 from bpnn.network.samples import as_rows, outputs_for
-from bpnn.network.thetas import from_thetas, store_thetas, theta_list
-from bpnn.network.trace import Trace, trace_step
+from bpnn.network.trace import Trace, distance_from_differences, trace_step
 from bpnn.nn.initializers import INITIALIZERS, initialize
 from bpnn.nn.losses import Loss
-from bpnn.solvers import Fit
-from bpnn.solvers.monitor import History, Monitor
+from bpnn.solvers.monitor import History
 from bpnn.solvers.objective import Cost, Objective
 from bpnn.support.arrays import Array, all_finite, check_finite, digest, is_dask
 from bpnn.support.files import PathLike
+from bpnn.training.builder import FitBuilder
 from bpnn.training.checkpoints import CheckpointManager, Identity, check_resume, checkpointing, other_job
-from bpnn.training.loop import check_not_diverged, train
-from bpnn.training.restarts import restarts as best_of_starts
+from bpnn.training.loop import check_not_diverged
 from bpnn.training.validation import check_count, check_n_jobs, check_number, check_seed
 
 
@@ -269,7 +266,7 @@ class Network:
         if (X_val is None) != (Y_val is None):
             raise SettingError("Validation needs both X_val and Y_val.")
         rows, digests = self._any_rows(X, Y)
-        held_out = None if X_val is None else self._rows(X_val, Y_val, ("X_val", "Y_val"))
+        validation = None if X_val is None else self._rows(X_val, Y_val, ("X_val", "Y_val"))
         self._check_finite()
         own = self._perceptron
 
@@ -278,32 +275,15 @@ class Network:
             asked |= {"shuffle": shuffle, "momentum": momentum, "nesterov": nesterov, "restarts": restarts}
             asked |= {"precision": precision, "device": device, "epochs": epochs, "goal": goal}
             asked |= {"max_time": max_time, "patience": patience}
-            validation = {"X_val": digest(held_out.X), "Y_val": digest(held_out.Y)} if held_out else {}
-            return Identity(digests() | validation, self._settings | asked, own.n_jobs)
+            data = {"X_val": digest(validation.X), "Y_val": digest(validation.Y)} if validation else {}
+            return Identity(digests() | data, self._settings | asked, own.n_jobs)
 
-        def fit_of(perceptron: Perceptron) -> Fit:
-            engine, architecture = perceptron.engine_on(device), perceptron.architecture
-            validate = (
-                Objective(engine, architecture, Cost(Loss(self._loss)), held_out).value if held_out else None
-            )
-            checkpointer = checkpoints.next() if checkpoints else None
-            monitor = Monitor(
-                perceptron.parameters, limits, validate=validate, callback=callback, checkpointer=checkpointer
-            )
-            return Fit(Objective(engine, architecture, self._cost, rows), new_solver(self._rng), monitor)
-
-        def start(number: int) -> Fit:
-            drawn = (
-                initialize(self._init, own.architecture, self._rng, self.dtype) if number else own.parameters
-            )
-            return fit_of(Perceptron(own.architecture, drawn, own.engine_name, n_jobs=1))
+        def draw(_: int) -> Array:
+            return initialize(self._init, own.architecture, self._rng, self.dtype)
 
         with self._checkpointing(checkpoint, resume, identify) as checkpoints:
-            if n_starts == 1:
-                train(*(fit := fit_of(own)))
-            else:  # a callback need not be thread-safe
-                at_once = 1 if callback else make_engine(device, own.n_jobs).fits_at_once
-                fit = best_of_starts(start, n_starts, at_once, into=own.parameters)
+            builder = FitBuilder(self._cost, rows, limits, validation, None, device, checkpoints, callback)
+            fit = builder.train(own, lambda _: new_solver(self._rng), n_starts, draw)
             check_not_diverged(fit.monitor.history, getattr(fit.solver, "learning_rate", None))
         return fit.monitor.history
 
@@ -319,14 +299,14 @@ class Network:
             return
         parameters = self._perceptron.parameters
         drawn = {"start": parameters, "generator": self._rng.get_state(legacy=False)}
-        with checkpointing(path, resume, identify(), drawn) as kept:
-            may_differ = self._seed is None or self._cut_short == kept.folder
-            if not (may_differ or np.array_equal(parameters, kept.drawn["start"])):
+        with checkpointing(path, resume, identify(), drawn) as checkpoint:
+            may_differ = self._seed is None or self._cut_short == checkpoint.folder
+            if not (may_differ or np.array_equal(parameters, checkpoint.drawn["start"])):
                 raise other_job(path, ["the starting weights changed"])
-            parameters[:] = kept.drawn["start"]
-            self._rng.set_state(kept.drawn["generator"])
-            self._cut_short = kept.folder
-            yield kept.manager()
+            parameters[:] = checkpoint.drawn["start"]
+            self._rng.set_state(checkpoint.drawn["generator"])
+            self._cut_short = checkpoint.folder
+            yield checkpoint.manager()
             self._cut_short = None
 
     @property
@@ -341,8 +321,14 @@ class Network:
 
         self._check_finite()
         layers, arrays = store_perceptron(self._perceptron)
-        kept = {"layers": layers, "loss": self._loss, "l2": self._l2, "init": self._init, "seed": self._seed}
-        write_model(path, "network", kept, arrays)
+        description = {
+            "layers": layers,
+            "loss": self._loss,
+            "l2": self._l2,
+            "init": self._init,
+            "seed": self._seed,
+        }
+        write_model(path, "network", description, arrays)
 
     @classmethod
     def _restore(cls, description: dict[str, Any], arrays: dict[str, Array]) -> Self:
@@ -380,8 +366,8 @@ class Network:
         from bpnn.distributed.numeric import NumericTable
 
         form = self._perceptron.architecture, self._loss, self.dtype, ("X", "Y")
-        spread = NumericTable(X, Y).rows(lambda part: as_rows(part.X, part.y, *form))
-        return spread.rows, lambda: {"X or Y": spread.digest}
+        encoded = NumericTable(X, Y).rows(lambda part: as_rows(part.X, part.y, *form))
+        return encoded.rows, lambda: {"X or Y": encoded.digest}
 
     def _objective(self, rows: AnyRows) -> Objective:
         return Objective(self._perceptron.engine, self._perceptron.architecture, self._cost, rows)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
+from bpnn.dropin.validation import draw_split
 from bpnn.engines.interface import Rows
 from bpnn.nn.layers import aligned_copy
 from bpnn.solvers.descent import GradientDescent
@@ -19,7 +20,7 @@ SAMPLED_INPUTS = 32_768
 
 
 @dataclass
-class Memory:
+class WarmStartState:
     seed: int | None = None
     seeded: RandomState | None = None  # the generator that `seed` started
     descent: GradientDescent | None = None
@@ -28,7 +29,7 @@ class Memory:
     best: Best = field(default_factory=Best)
     data: int | None = None  # the fingerprint of the last fit's rows
     split: tuple[Array, Array] | None = None
-    measure: object = None  # the settings that `best` was measured under
+    measure: object = None  # the cost and dropout that `best` was measured under, and means nothing without
 
     def generator(self, random_state: Any, rewind: bool) -> RandomState:
         """A seed's stream starts again if `rewind`; a shared generator always carries on."""
@@ -41,7 +42,22 @@ class Memory:
         self.seed = random_state
         return self.seeded
 
-    def copy(self, with_row_numbers: bool = True) -> "Memory":
+    def start_on(self, data: int, split: tuple[Array, Array] | None = None) -> None:
+        """Forget the progress made on any other rows."""
+        self.data, self.split, self.best, self.first_rate = data, split, Best(), 0.0
+
+    def divide(
+        self, rows: Rows, validation: Rows | None, fraction: float | None, stratify: bool, rng: RandomState
+    ) -> tuple[Rows, Rows | None]:
+        """Return training and validation rows: the same as in the last fit, if that had this data."""
+        data = fingerprint(rows, validation, fraction)
+        if data != self.data or (fraction is not None and self.split is None):
+            self.start_on(data, None if fraction is None else draw_split(rows, fraction, stratify, rng))
+        return (
+            (rows, validation) if self.split is None else (rows.take(self.split[0]), rows.take(self.split[1]))
+        )
+
+    def copy(self, with_row_numbers: bool = True) -> "WarmStartState":
         """Return a copy whose arrays are its own, aligned and writable, however they were loaded."""
         descent = self.descent and replace(
             self.descent,
@@ -57,10 +73,10 @@ class Memory:
         return replace(self, seeded=seeded, descent=descent, best=best, split=split)
 
 
-def fingerprint(rows: Rows, held: Rows | None, besides: object) -> int:
+def fingerprint(rows: Rows, validation: Rows | None, besides: object) -> int:
     """Tell whether losses and scores of two fits can be compared. A sample of a large X is enough."""
     checksum = zlib.crc32(repr((besides, rows.X.shape)).encode())
-    for X, Y, weight in (rows,) if held is None else (rows, held):
+    for X, Y, weight in (rows,) if validation is None else (rows, validation):
         values = X if isinstance(X, np.ndarray) else X.data
         for array in (values[:: 1 + values.size // SAMPLED_INPUTS], Y, weight):
             if array is not None:

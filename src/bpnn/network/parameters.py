@@ -1,17 +1,63 @@
-"""The Θ form of a layer, [b | Wᵀ]: to it, from it, and editing a network through it."""
+"""A network's parameters as users read and write them: lists of W, of b, or of Θ = [b | Wᵀ]."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from bpnn.engines.perceptron import Perceptron
-from bpnn.errors import DataError
-from bpnn.network.layer_lists import LayerList, as_list
+from bpnn.engines.perceptron import Perceptron, copy_into
+from bpnn.errors import DataError, SettingError
+from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, as_numbers
+
+
+class LayerList(list[Array]):
+    """One array a layer. Assigning to an item stores its values in the network; the length is fixed."""
+
+    def __init__(self, arrays: Iterable[Array], store: Callable[[list[Any]], None]) -> None:
+        super().__init__(arrays)
+        self._store = store
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        arrays = list(self)
+        arrays[index] = value
+        self._store(arrays)
+
+    def __reduce_ex__(self, protocol: Any) -> tuple[Any, ...]:
+        return list, (list(self),)  # a copy is a plain list, with no tie to the network
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise SettingError("A network's layers cannot be added, removed or reordered. Make a new Network.")
+
+    append = extend = insert = pop = remove = clear = reverse = sort = _refuse
+    __delitem__ = __iadd__ = __imul__ = _refuse
+
+
+def as_list(name: str, arrays: Any) -> list[Any]:
+    if not np.iterable(arrays) or isinstance(arrays, str):
+        raise DataError(f"{name} must be a list of arrays, one a layer after the input; got {arrays!r}.")
+    return list(arrays)
+
+
+def own_arrays(init: Any, architecture: Architecture, dtype: DTypeLike) -> Array:
+    """Return flat parameters from a pair (weights, biases), or from weights alone with biases of 0."""
+    parameters = np.zeros(architecture.n_parameters, dtype)
+    weights, biases = architecture.split(parameters)
+    if not np.iterable(init):
+        raise SettingError(f"init must be a name or a pair of lists, (weights, biases); got {init!r}.")
+    given = list(init)
+    if len(given) == 2 and _depth(given[0]) > 2:
+        copy_into(biases, as_list("biases", given[1]), "biases")
+        given = given[0]
+    copy_into(weights, given, "weights")
+    return parameters
+
+
+def _depth(nested: Any) -> int:
+    return 1 + _depth(nested[0]) if isinstance(nested, list | tuple) and nested else np.ndim(nested)
 
 
 def to_theta(W: Array, b: Array) -> Array:
@@ -42,7 +88,7 @@ def store_thetas(perceptron: Perceptron, thetas: Any) -> None:
 
 
 def theta_list(perceptron: Perceptron) -> LayerList:
-    thetas = [Theta.of(W, b) for W, b in zip(perceptron.weights, perceptron.biases, strict=True)]
+    thetas = list(map(Theta, perceptron.weights, perceptron.biases))
 
     def store(arrays: list[Any]) -> None:
         # The network may have been trained since the list was made: keep what the other layers learnt.
@@ -66,8 +112,7 @@ class Theta(np.ndarray[Any, Any]):
 
     _layer: tuple[Array, Array, Array] | None = None  # all of Θ, W, b
 
-    @classmethod
-    def of(cls, W: Array, b: Array) -> "Theta":
+    def __new__(cls, W: Array, b: Array) -> "Theta":
         whole = to_theta(W, b)
         theta = whole.view(cls)
         theta.flags.writeable, theta._layer = False, (whole, W, b)
@@ -96,15 +141,12 @@ class Theta(np.ndarray[Any, Any]):
             plain[index] = value
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        outputs = options.get("out", ())
-        with ExitStack() as edits:
-            if outputs:
-                options["out"] = tuple(
-                    edits.enter_context(out.editing()) if isinstance(out, Theta) else out for out in outputs
-                )
-            plain = [x.view(np.ndarray) if isinstance(x, Theta) else x for x in inputs]
-            result = getattr(ufunc, method)(*plain, **options)
-        return outputs[0] if len(outputs) == 1 else result
+        plain = [x.view(np.ndarray) if isinstance(x, Theta) else x for x in inputs]
+        if not isinstance(out := options.get("out", [None])[0], Theta):
+            return getattr(ufunc, method)(*plain, **options)
+        with out.editing() as writable:
+            getattr(ufunc, method)(*plain, **options | {"out": writable})
+        return out
 
     def __repr__(self) -> str:
         return repr(self.view(np.ndarray))
