@@ -42,7 +42,7 @@ def pretend(monkeypatch):
 
         def sized(self, client):
             start(self, client)
-            self.size, self._homes = size, (self._homes * size)[:size]
+            self.size, self._assigned = size, (self._assigned * size)[:size]
 
         monkeypatch.setattr(worker_pool.WorkerPool, "__init__", sized)
 

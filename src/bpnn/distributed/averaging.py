@@ -27,7 +27,9 @@ ROW_WORK = 200  # what a row costs beside its weights
 # workers together, and under Adam the sum of a worker's squared step sizes, which is a weight's variance.
 MOST_STEPS, MOST_DRIFT = 1000, 0.01
 LARGE_BATCH, FEW_BATCHES = 500, 32  # an epoch of a few large batches can afford a round for each
-GRADIENT = optimizers.Rule(optimizers.momentum_step, 1, (0.0,))  # at a rate of -1 its state is the gradient
+GRADIENT = optimizers.Optimizer(
+    optimizers.momentum_step, 1, (0.0,)
+)  # at a rate of -1 its state is the gradient
 
 _numbers = itertools.count()
 

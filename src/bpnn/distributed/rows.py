@@ -105,27 +105,23 @@ class ClusterTask:
         size: int,
         shards: Sequence[int] | None = None,
     ) -> tuple[Any, ...]:
-        """Add up work(runner, shard, argument) over these shards or all, always in the same order.
+        """Add up work(argument, runner, shard) over these shards or all, always in the same order.
 
         `size` is the argument's, in bytes.
         """
-        pool, places = self.rows.pool, shards or range(len(self.runners))
+        pool, slots = self.rows.pool, shards or range(len(self.runners))
 
         def attempt() -> tuple[Any, ...]:
             runners, rows = self.runners.futures(), self.rows.shards.futures()
-            if size * len(places) > MOST_REPEATED:
-                shared = pool.scatter(argument, places[0])
-                terms = [pool.submit(work, runners[n], rows[n], shared, slot=n) for n in places]
+            if size * len(slots) > MOST_REPEATED:
+                shared = pool.scatter(argument, slots[0])
+                terms = [pool.submit(work, shared, runners[n], rows[n], slot=n) for n in slots]
             else:
                 # Dask would take a tuple apart and look through it, but leaves a function's insides alone.
-                whole = partial(_with_last, work, argument)
-                terms = [pool.submit(whole, runners[n], rows[n], slot=n) for n in places]
+                whole = partial(work, argument)
+                terms = [pool.submit(whole, runners[n], rows[n], slot=n) for n in slots]
             while len(terms) > FAN_IN:
                 terms = [pool.submit(added, *terms[n : n + FAN_IN]) for n in range(0, len(terms), FAN_IN)]
             return added(*pool.gather(terms))
 
         return pool.with_retries(attempt)
-
-
-def _with_last(work: Callable[..., tuple[Any, ...]], last: object, *first: object) -> tuple[Any, ...]:
-    return work(*first, last)

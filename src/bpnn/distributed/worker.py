@@ -65,14 +65,14 @@ class ShardRunner:
         return descent, self._stepper
 
 
-def sum_over_rows(method: str, runner: ShardRunner, rows: Rows, parameters: Array) -> tuple[Any, ...]:
+def sum_over_rows(method: str, parameters: Array, runner: ShardRunner, rows: Rows) -> tuple[Any, ...]:
     """Call the task's method of that name."""
     with runner.lock:
         sums = getattr(runner.task(rows), method)(parameters)
         return (sums,) if method == "loss" else (sums[0], *(array.copy() for array in sums[1:]))
 
 
-def take_steps(runner: ShardRunner, rows: Rows, work: Round) -> tuple[float, float, float, Array]:
+def take_steps(work: Round, runner: ShardRunner, rows: Rows) -> tuple[float, float, float, Array]:
     """Return the loss and the weight of the rows that were seen; and that weight times Σ w² and the move."""
     with runner.lock:
         descent, stepper = runner.ready_for(rows, work)

@@ -12,8 +12,8 @@ from sklearn.utils.metaestimators import available_if
 from bpnn.distributed import lazy_on_dask
 from bpnn.dropin import labels
 from bpnn.dropin.base import BaseMLP, learns_in_steps
+from bpnn.dropin.early_stopping import accuracy
 from bpnn.dropin.settings import CLASS_WEIGHT, LAYER_SIZES, one_of, setting
-from bpnn.dropin.validation import accuracy
 from bpnn.dropin.weights import ACTIVATION_NAMES
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError, SettingError

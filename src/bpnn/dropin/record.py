@@ -79,7 +79,7 @@ class Record:
         model, descent = self.model, state.descent
         state.descent = None  # its moments are not finite
         try:
-            check_not_diverged(self.monitor.history, descent and model.learning_rate_init)
+            check_not_diverged(self.monitor.history, model.learning_rate_init if descent else None)
         except DivergenceError as error:
             message = f"{error} The rate is set by learning_rate_init." if descent else str(error)
             if not self.validates:

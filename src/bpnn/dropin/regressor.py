@@ -11,8 +11,8 @@ from sklearn.utils.metaestimators import available_if
 
 from bpnn.distributed import lazy_on_dask
 from bpnn.dropin.base import BaseMLP, learns_in_steps
+from bpnn.dropin.early_stopping import explained_share
 from bpnn.dropin.settings import LAYER_SIZES, POSITIVE, QUANTILE, one_of, setting
-from bpnn.dropin.validation import explained_share
 from bpnn.dropin.weights import ACTIVATION_NAMES
 from bpnn.engines.interface import Rows
 from bpnn.errors import DataError, SettingError

@@ -13,14 +13,7 @@ from numpy.random import RandomState
 from bpnn.engines import DEVICES
 from bpnn.errors import SettingError, check_choice, choice_suggestion
 from bpnn.solvers import SOLVERS
-from bpnn.training.validation import (
-    REAL,
-    check_count,
-    check_n_jobs,
-    check_solver,
-    check_time_limit,
-    is_number,
-)
+from bpnn.training.validation import REAL, check_count, check_n_jobs, check_solver, check_time_limit
 
 WHOLE = (int, np.integer)
 
@@ -70,7 +63,7 @@ RANDOM_STATE = Constraint(
 )
 VERBOSITY = Constraint("True, False or a whole number", lambda v: isinstance(v, (*WHOLE, np.bool_)))
 PATIENCE = Constraint(
-    f"{COUNT.wording}, or numpy.inf", lambda v: _is_count(v) or (is_number(v) and v == math.inf)
+    f"{COUNT.wording}, or numpy.inf", lambda v: _is_count(v) or (isinstance(v, REAL) and v == math.inf)
 )
 CALLBACK = Constraint("None or a function of the estimator", lambda v: v is None or callable(v))
 CLASS_WEIGHT = Constraint(

@@ -56,7 +56,7 @@ def restore(cls: type[Model], description: Description, arrays: dict[str, Array]
     model = cls(**_restore_settings(description["settings"]))
     check_settings(model)
     perceptron = restore_perceptron(description["network"], arrays, n_jobs=check_n_jobs(model.n_jobs))
-    sizes, activations, _ = perceptron.architecture
+    sizes, activations = perceptron.architecture.sizes, perceptron.architecture.activations
     model.n_features_in_, model.n_outputs_, model.n_layers_ = sizes[0], sizes[-1], len(sizes)
     model.out_activation_ = {ours: theirs for theirs, ours in OUTPUT_NAMES.items()}[activations[-1]]
     if describe(model, sizes) != perceptron.architecture:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.random import RandomState
 from sklearn.utils import check_random_state
 
-from bpnn.dropin.validation import draw_split
+from bpnn.dropin.early_stopping import draw_split
 from bpnn.engines.interface import Rows
 from bpnn.nn.layers import aligned_copy
 from bpnn.solvers.descent import GradientDescent

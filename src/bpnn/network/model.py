@@ -335,7 +335,7 @@ class Network:
         from bpnn.storage.model_file import restore_perceptron
 
         stored = restore_perceptron(description["layers"], arrays)
-        sizes, (*hidden, output), _ = stored.architecture
+        sizes, (*hidden, output) = stored.architecture.sizes, stored.architecture.activations
         loss, l2, init, seed = (description[key] for key in ("loss", "l2", "init", "seed"))
         # Drawing the start again keeps restarts from repeating it.
         network = cls(sizes, hidden, output, loss, l2, init, seed, dtype=stored.parameters.dtype)

@@ -10,7 +10,7 @@ from numpy.random import RandomState
 from bpnn.engines.interface import Descent, Rows, StepLog, Steps
 from bpnn.nn import dropout
 from bpnn.nn.layers import aligned_copy, aligned_zeros
-from bpnn.nn.optimizers import Rule
+from bpnn.nn.optimizers import Optimizer
 from bpnn.solvers.monitor import Monitor, State
 from bpnn.solvers.objective import Objective
 from bpnn.support.arrays import Array
@@ -26,7 +26,7 @@ MOST_STEPS = 32_768  # a call; keeps its log in the cache
 class GradientDescent:
     """Keeps its moments, row order and step count, so a second `minimise` carries on from the first."""
 
-    rule: Rule
+    rule: Optimizer
     learning_rate: float
     batch_size: int | None = None  # None is all rows
     shuffler: RandomState | None = None

@@ -78,9 +78,8 @@ class Evidence:
         Any k of a layer's H units can do the work of those in use, each with either sign if its activation
         is symmetric: 2^k H! / (H − k)! peaks. Left out, a network shrunk to a line beats a true curve.
         """
-        sizes, activations, _ = self.system.objective.architecture
-        total = 0.0
-        for units, activation in zip(sizes[1:-1], activations, strict=False):
+        architecture, total = self.system.objective.architecture, 0.0
+        for units, activation in zip(architecture.sizes[1:-1], architecture.activations, strict=False):
             in_use = min(share_in_use, 1.0) * units
             total += math.lgamma(units + 1) - math.lgamma(units - in_use + 1)
             total += in_use * math.log(2) if activation in SYMMETRIC else 0.0

@@ -36,20 +36,20 @@ class FitBuilder(NamedTuple):
     def build(self, network: Perceptron, make_solver: SolverFactory) -> Fit:
         """Return a fit that will train the network in place, on its `n_jobs` threads."""
         engine, architecture = network.engine_on(self.device), network.architecture
-        validate: Callable[[Array], float] | None = None
-        if self.validation and callable(self.metric):
-            validate = partial(_negative_score, self.metric, network, self.validation.X)
-        elif self.validation:
-            validate = Objective(
-                engine, architecture, Cost(self.metric or self.cost.loss), self.validation
-            ).value
+        metric, validate = self.metric or self.cost.loss, None
+        if self.validation:
+            validate = (
+                Objective(engine, architecture, Cost(metric), self.validation).value
+                if isinstance(metric, Loss)
+                else partial(_negative_score, metric, network, self.validation.X)
+            )
         monitor = Monitor(
             network.parameters,
             self.limits,
             validate=validate,
             callback=self.callback,
             progress=self.progress,
-            checkpointer=self.checkpoints and self.checkpoints.next(),
+            checkpointer=self.checkpoints.next() if self.checkpoints else None,
         )
         return Fit(Objective(engine, architecture, self.cost, self.rows), make_solver(monitor), monitor)
 

@@ -47,7 +47,8 @@ class Checkpoint(NamedTuple):
     def manager(self) -> CheckpointManager:
         return CheckpointManager(self.folder, self.name)
 
-    journals = manager  # SHIM
+    def journals(self) -> CheckpointManager:  # SHIM
+        return self.manager()
 
 
 def check_resume(path: PathLike | None, resume: bool) -> None:
