@@ -129,7 +129,7 @@ class Case(NamedTuple):
         assert self.guards.bound
 
 
-PLANS = (plans.prediction_plan, plans.loss_plan, plans.gradient_plan, descent.descent_plan)
+PLANS = (plans.prediction_plan, plans.loss_plan, descent.descent_plan)
 
 
 @st.composite

@@ -19,6 +19,10 @@ def row_keys(xp: Namespace, row_numbers: Value, step_key: Value) -> tuple[Value]
     return (dropout.row_keys(step_key, row_numbers),)
 
 
+def same(xp: Namespace, x: Value) -> tuple[Value]:
+    return (x,)
+
+
 def times(xp: Namespace, x: Value, y: Value) -> tuple[Value]:
     return (x * y,)
 

@@ -71,9 +71,7 @@ class Rows(NamedTuple):
     def check(self, architecture: Architecture) -> None:
         X, Y, weight = self
         require(Y.dtype in (np.float32, np.float64), "they must be float32 or float64")
-        require(
-            len(Y) and X.shape == (len(Y), architecture.sizes[0]), "X does not match Y and the input layer"
-        )
+        require(len(Y) and X.shape == (len(Y), architecture.sizes[0]), "X does not match Y or the inputs")
         require(Y.shape[1:] in ((), architecture.sizes[-1:]), "Y does not match the output layer")
         require(weight is None or weight.shape == (len(Y),), "there must be one weight a row")
 
@@ -136,9 +134,7 @@ class Descent(NamedTuple):
         require(all((a.shape, a.dtype, a.flags.writeable) == expected for a in arrays), "bad parameters")
         require(self.rate_factors is None or self.rate_factors.shape == expected[0], "bad rate factors")
         require(1 <= self.batch_size <= rows.n_rows, "the batch size is out of range")
-        require(
-            (order.shape, order.dtype) == ((rows.n_rows,), np.uint32), "the order does not match the rows"
-        )
+        require(order.shape == (rows.n_rows,) and order.dtype == np.uint32, "bad order of rows")
         require(order.max() < len(order), "the order is out of range")
 
 

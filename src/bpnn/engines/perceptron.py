@@ -1,7 +1,6 @@
 """One multilayer perceptron: a shape, its parameters and an engine. Every kind of model is made of these."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from bpnn.engines.interface import Engine
 from bpnn.errors import DataError
 from bpnn.nn.layers import Architecture, aligned_zeros
 from bpnn.support.arrays import Array, Inputs, as_numbers
+from bpnn.support.caching import cached_property
 
 
 class Perceptron:

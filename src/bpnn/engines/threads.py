@@ -33,6 +33,7 @@ def thread_limit(n_jobs: int | None) -> int:
 
 
 def available_cores() -> int:
+    # joblib.cpu_count() also reads CPU quotas, but its import adds 50 ms to a small Network's 350 ms in all.
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -17,27 +17,20 @@ if TYPE_CHECKING:
 
 class ExportFormat(NamedTuple):
     module: str
-    most_weights: int  # about where the programs that read it give up
+    suffixes: tuple[str, ...]
+    most_weights: int  # about where the programs that read it fail
     needs_plain_network: bool = False
 
 
 FORMATS = {
-    "onnx": ExportFormat("onnx_graph", 500_000_000),
-    "c": ExportFormat("c_source", 50_000_000),
-    "python": ExportFormat("python_source", 100_000_000),
-    "matlab": ExportFormat("matlab_source", 5_000_000, needs_plain_network=True),
-    "xlsx": ExportFormat("workbook", 2_000_000, needs_plain_network=True),
-    "formula": ExportFormat("equations", 2_000_000, needs_plain_network=True),
+    "onnx": ExportFormat("onnx_graph", (".onnx",), 500_000_000),
+    "c": ExportFormat("c_source", (".c",), 50_000_000),
+    "python": ExportFormat("python_source", (".py",), 100_000_000),
+    "matlab": ExportFormat("matlab_source", (".m",), 5_000_000, needs_plain_network=True),
+    "xlsx": ExportFormat("workbook", (".xlsx",), 2_000_000, needs_plain_network=True),
+    "formula": ExportFormat("equations", (".txt", ".tex"), 2_000_000, needs_plain_network=True),
 }
-SUFFIXES = {
-    ".onnx": "onnx",
-    ".c": "c",
-    ".py": "python",
-    ".m": "matlab",
-    ".xlsx": "xlsx",
-    ".txt": "formula",
-    ".tex": "formula",
-}
+SUFFIXES = {suffix: name for name, each in FORMATS.items() for suffix in each.suffixes}
 
 
 def export(model: Any, path: PathLike, to: str | None = None) -> None:
@@ -60,7 +53,7 @@ def choose_format(path: Path | None, to: str | None) -> str:
     to = str(implied if to is None else to).lower()
     check_choice("The format", to, FORMATS)
     if path and implied not in (None, to) and path.suffix.lower() != ".txt":
-        suffix = next(suffix for suffix, own in SUFFIXES.items() if own == to)
+        suffix = FORMATS[to].suffixes[0]
         raise SettingError(f"{path} is named for the format {implied}, not {to}. End its name with {suffix}.")
     return to
 
@@ -82,7 +75,7 @@ def write(model: "ModelGraph", path: Path, to: str) -> None:
 
 
 def render(model: "ModelGraph", path: Path, to: str) -> str | bytes:
-    module, most_weights, needs_plain_network = FORMATS[to]
+    module, _, most_weights, needs_plain_network = FORMATS[to]
     if needs_plain_network and not model.is_plain:
         count = len(model.networks)
         raise SettingError(

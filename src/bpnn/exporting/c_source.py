@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-from bpnn.exporting.convention import commented, origin, statement
+from bpnn.exporting.convention import commented, number_lines, origin, statement
 from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import Function, Notation, Op
-from bpnn.exporting.literals import number_lines
 from bpnn.exporting.steps import Affine, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 

@@ -1,11 +1,13 @@
-"""The calling convention in words, which every output states about itself."""
+"""What the outputs share as text: the calling convention that each states about itself, and source lines."""
 
 from collections.abc import Callable
 
 from bpnn.exporting.describing import COVERAGE, ModelGraph, TargetInfo
+from bpnn.support.arrays import Array
 from bpnn.support.version import __version__
 from bpnn.tabular.preprocessing.columns import UNLISTED
 
+WIDTH = 100
 _KINDS = {"number": "a number", "date": "a date, as days since 1970-01-01", "text": "text, as a code:"}
 
 
@@ -52,9 +54,8 @@ def statement(
             codes += [(UNLISTED, "any other text")] if column.kind == "text" else []
             lines += [f"  {'':{width}}  {code:4} = {level}" for code, level in codes]
     else:
-        lines.append(
-            f"  {input_at(0)} to {input_at(last)}, numbers" if last else f"  {input_at(0)}, a number"
-        )
+        span = f"{input_at(0)} to {input_at(last)}, numbers" if last else f"{input_at(0)}, a number"
+        lines.append(f"  {span}")
     outputs = [meaning for target in model.targets for meaning in meanings(target)]
     width = len(output_at(len(outputs) - 1))
     return [*lines, "", "Outputs", *(f"  {output_at(i):{width}}  {text}" for i, text in enumerate(outputs))]
@@ -62,3 +63,11 @@ def statement(
 
 def commented(mark: str, lines: list[str]) -> list[str]:
     return [f"{mark} {line}".rstrip() for line in lines]
+
+
+def number_lines(values: Array, suffix: str = "") -> list[str]:
+    """Spell each value with the fewest digits that its dtype reads back exactly, a few values a line."""
+    texts = values.ravel().astype(str).tolist()
+    count = max(1, WIDTH // (max(map(len, texts)) + len(suffix) + 2))
+    lines = (texts[start : start + count] for start in range(0, len(texts), count))
+    return [f"{suffix}, ".join(line) + suffix for line in lines]

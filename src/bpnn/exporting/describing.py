@@ -9,16 +9,18 @@ import numpy as np
 from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import SettingError
 from bpnn.exporting.networks import PRODUCT, network_steps
-from bpnn.exporting.rounding import too_fine_for_float32
 from bpnn.exporting.steps import Input, Total, Vector, apply, constant, join, take, titled
 from bpnn.exporting.tracing import Traced, gather, trace, with_fields
 from bpnn.network import Network
 from bpnn.tabular.model import TableModel
 from bpnn.tabular.preprocessing.columns import Column
-from bpnn.tabular.preprocessing.features import Feature, Scaled
-from bpnn.tabular.targets import ClassificationTarget, Target
+from bpnn.tabular.preprocessing.features import Feature, Ramps, Rank, Scaled
+from bpnn.tabular.targets import ClassificationTarget, RegressionTarget, Target
 
 COVERAGE = 0.9
+# The most that rounding may move a network's input or output, whose spread is about 1. It lets a date's
+# time of day through, which float32 keeps to within 85 seconds.
+ROUNDING = 0.01
 
 
 class TargetInfo(NamedTuple):
@@ -106,9 +108,7 @@ def _table_model(model: TableModel) -> ModelGraph:
 
     shares: list[list[tuple[Vector, float]]] = [[] for _ in model.targets]
     for number, member in enumerate(model.members, 1):
-        outputs = network_steps(
-            member.network, encoded[member.encoding], number if model.members[1:] else None
-        )
+        outputs = network_steps(member.network, encoded[member.encoding], number * (len(model.members) > 1))
         start = 0
         for index, weight in zip(member.targets, member.blend, strict=True):
             end = start + model.targets[index].width
@@ -131,7 +131,7 @@ def _table_model(model: TableModel) -> ModelGraph:
         has_names=True,
         takes_gaps=True,
         typical={model.columns[each.column].name: each.centre for each in scaled},
-        too_fine_for_float32=too_fine_for_float32(model),
+        too_fine_for_float32=_too_fine_for_float32(model),
     )
 
 
@@ -159,9 +159,33 @@ def _blended(shares: Sequence[tuple[Vector, float]]) -> Vector:
     if weights == (1.0,):
         return outputs[0]
     size = outputs[0].size
-    weighted = apply(
-        PRODUCT, join(outputs), constant(np.repeat(np.array(weights, float), size)), precise=True
-    )
+    factors = constant(np.repeat(np.array(weights, float), size))
+    weighted = apply(PRODUCT, join(outputs), factors, precise=True)
     if len(outputs) == 1:
         return weighted
     return Total(size, [weighted], operation="add", name="blend", title="The blend", precise=True)
+
+
+@np.errstate(all="ignore")
+def _too_fine_for_float32(model: TableModel) -> list[str]:
+    """Name the columns and targets that float32 cannot carry, such as 1,700,000,000 give or take 10."""
+    features = [feature for encoding in model.encodings for feature in encoding]
+    spread = np.sin(np.arange(64.0))  # irregular, so that few probes are float32 by chance
+    probes: dict[int, list[float]] = {}
+    names = []
+    for feature in features:
+        if isinstance(feature, Scaled):
+            probes.setdefault(feature.column, []).extend(feature.centre + feature.scale * spread)
+        elif isinstance(feature, Rank | Ramps):
+            probes.setdefault(feature.column, []).extend(feature.knots)
+    for feature in (feature for feature in features if feature.column in probes):
+        x = np.array(probes[feature.column])
+        rounded = x.astype(np.float32).astype(float)
+        if not np.allclose(feature.encode(x), feature.encode(rounded), rtol=0, atol=ROUNDING):
+            names.append(model.columns[feature.column].name)
+    for target in model.targets:
+        if isinstance(target, RegressionTarget) and target.scale:
+            y = target.centre + target.scale * spread
+            if not np.allclose(y, y.astype(np.float32), rtol=0, atol=ROUNDING * target.scale):
+                names.append(target.name)
+    return list(dict.fromkeys(names))

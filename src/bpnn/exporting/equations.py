@@ -63,17 +63,15 @@ class Equations:
 
     def definitions(self) -> Iterator[Definition]:
         for function, name in self.graph.helpers.items():
-            parts, result = function._replace(
-                body=substitute(without_cut_offs(function).body, _FAMILIAR)
-            ).statements()
+            body = substitute(without_cut_offs(function).body, _FAMILIAR)
+            parts, result = function._replace(body=body).statements()
             yield Definition(Op(name, function.parameters), function.summary, result, parts)
 
     def _symbol(self, vector: Vector, index: int) -> str | None:
         if not vector.name or vector in self._inside:
             return None
-        return self._spell(
-            self.graph.names[vector], None if isinstance(vector, Total) and vector.size == 1 else index
-        )
+        is_total = isinstance(vector, Total) and vector.size == 1
+        return self._spell(self.graph.names[vector], None if is_total else index)
 
     def _call(self, function: Function, arguments: Sequence[Expression]) -> Expression:
         # A centre that is large beside its scale needs more digits.

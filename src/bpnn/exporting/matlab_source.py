@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 
 from bpnn.errors import SettingError
-from bpnn.exporting.convention import commented, origin, statement
+from bpnn.exporting.convention import commented, number_lines, origin, statement
 from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import Function, Notation, short
-from bpnn.exporting.literals import number_lines
 from bpnn.exporting.steps import Affine, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 
@@ -21,10 +20,8 @@ MATLAB = Notation(
     },
     short,
 )
-_KEYWORDS = (
-    "break case catch classdef continue do else elseif for global otherwise parfor persistent return spmd"
-)
-_KEYWORDS += " switch try until while"
+_KEYWORDS = """break case catch classdef continue do else elseif for global otherwise parfor persistent
+return spmd switch try until while"""
 _SUPPORT = {
     **{
         name: f"""\
@@ -93,9 +90,8 @@ def _value(graph: SortedGraph, step: Vector) -> str:
             index = f"{span.start + 1}:{span.stop}" if span else _array(step.indices + 1)
             return f"{first}(:, {index})"
         case Total():
-            pieces, axis = (
-                (first, 2) if step.size == 1 else (f"reshape({first}, size(x, 1), {step.size}, [])", 3)
-            )
+            pieces = first if step.size == 1 else f"reshape({first}, size(x, 1), {step.size}, [])"
+            axis = 2 if step.size == 1 else 3
             return f"sum({pieces}, {axis})" if step.operation == "add" else f"max({pieces}, [], {axis})"
     assert isinstance(step, Join)
     return f"[{', '.join(graph.names[source] for source in step.sources)}]"

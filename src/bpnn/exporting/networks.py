@@ -21,16 +21,14 @@ def activation(name: str) -> Function:
     return trace(lambda z: ACTIVATIONS[name](np, z)[0], "" if name in PRIMITIVES else name)
 
 
-def network_steps(network: Perceptron, inputs: Vector, number: int | None = None) -> Vector:
+def network_steps(network: Perceptron, inputs: Vector, number: int = 0) -> Vector:
     """Return the output activations. `number` tells one network of a model from the others."""
     if not all_finite(network.parameters):
         raise DataError("The model's weights hold NaN or infinity. Correct them, or train it again.")
-    tag, prefix = ("", "") if number is None else (f"n{number}_", f"Network {number}: ")
-    a = inputs
-    for layer in network.architecture.layers:
-        place = (
-            "Output layer" if layer is network.architecture.layers[-1] else f"Hidden layer {layer.index + 1}"
-        )
+    tag, prefix = (f"n{number}_", f"Network {number}: ") if number else ("", "")
+    a, layers = inputs, network.architecture.layers
+    for layer in layers:
+        place = "Output layer" if layer is layers[-1] else f"Hidden layer {layer.index + 1}"
         a = LAYERS[type(layer)](layer, network.parameters, a, tag, prefix + place)
     return a
 
@@ -55,10 +53,8 @@ def _embedding(layer: PeriodicEmbedding, parameters: Array, inputs: Vector, tag:
     terms, numbers = layer.terms, layer.numbers
     repeated = take(inputs, np.tile(np.arange(numbers), terms))
     waves = apply(_WAVE, repeated, constant(frequencies), constant(phases))
-    mixtures = [
-        Total(numbers, [apply(PRODUCT, waves, constant(weights))], operation="add")
-        for weights in mixing.reshape(-1, terms, numbers)
-    ]
+    weighted = (apply(PRODUCT, waves, constant(weights)) for weights in mixing.reshape(-1, terms, numbers))
+    mixtures = [Total(numbers, [each], operation="add") for each in weighted]
     return apply(PRODUCT, join([inputs, *mixtures]), constant(gains))
 
 

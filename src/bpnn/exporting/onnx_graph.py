@@ -24,12 +24,8 @@ OPSET, IR_VERSION = 13, 7  # of 2020, so that old runtimes can read it
 OPERATORS = {
     **{name: name.capitalize() for name in ("add", "less", "greater", "equal", "where")},
     **{name: name.capitalize() for name in ("exp", "log", "tanh", "sin", "cos")},
-    **{
-        name: name[:3].capitalize()
-        for name in ("subtract", "multiply", "divide", "negative", "absolute", "power")
-    },
-    "maximum": "Max",
-    "minimum": "Min",
+    **{name: name[:3].capitalize() for name in ("subtract", "multiply", "divide", "negative")},
+    **{name: name[:3].capitalize() for name in ("absolute", "power", "maximum", "minimum")},
     "greater_equal": "GreaterOrEqual",
     "isnan": "IsNaN",
 }
@@ -132,12 +128,10 @@ class _OnnxBuilder:
         elif name == "cos" and dtype is np.float64:  # older ONNX Runtimes have only Sin in float64
             value = self.expression(Op("sin", (Op("add", (first, math.pi / 2)),)), known, dtype)
         elif name == "isnan":  # and IsNaN only in float32
-            value = self.node(
-                "IsNaN", self.node("Cast", self.expression(first, known, dtype), to=_element(np.float32))
-            )
+            narrowed = self.node("Cast", self.expression(first, known, dtype), to=_element(np.float32))
+            value = self.node("IsNaN", narrowed)
         else:
-            value = self.node(
-                OPERATORS[name], *(self.expression(each, known, dtype) for each in expression.operands)
-            )
+            operands = [self.expression(each, known, dtype) for each in expression.operands]
+            value = self.node(OPERATORS[name], *operands)
         known[expression] = value
         return value

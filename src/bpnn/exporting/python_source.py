@@ -2,10 +2,9 @@
 
 import base64
 
-from bpnn.exporting.convention import commented, origin, statement
+from bpnn.exporting.convention import WIDTH, commented, number_lines, origin, statement
 from bpnn.exporting.describing import ModelGraph
 from bpnn.exporting.expressions import PRIMITIVES, Function, Notation
-from bpnn.exporting.literals import WIDTH, number_lines
 from bpnn.exporting.steps import Affine, Join, Map, SortedGraph, Take, Total, Vector
 from bpnn.support.arrays import Array
 
@@ -38,13 +37,8 @@ def render(model: ModelGraph) -> str:
     for step in graph.steps:
         body += [f"# {step.title}"] if step.title else []
         body.append(f"{graph.names[step]} = {_value(graph, step)}")
-    header = [
-        origin(model),
-        "",
-        "    Y = predict(X)    one row of X and of Y a sample",
-        "",
-        *statement(model, "X[:, {}]".format, "Y[:, {}]".format),
-    ]
+    usage = "    Y = predict(X)    one row of X and of Y a sample"
+    header = [origin(model), "", usage, "", *statement(model, "X[:, {}]".format, "Y[:, {}]".format)]
     block = max(1, BLOCK_VALUES // sum(step.size for step in graph.steps))
     packs = any(table.values.size > LONGEST_LITERAL for table in graph.tables.values())
     parts = [
@@ -76,13 +70,9 @@ def _value(graph: SortedGraph, step: Vector) -> str:
         case Map():
             return PYTHON.spell(graph.call(step.function, [value for _, value in graph.arguments(step)]))
         case Take():
-            span = step.span
-            index = (
-                f"{span.start}:{span.stop}"
-                if span
-                else graph.table(step.indices, f"order_{graph.names[step]}")
-            )
-            return f"{first}[:, {index}]"
+            if span := step.span:
+                return f"{first}[:, {span.start}:{span.stop}]"
+            return f"{first}[:, {graph.table(step.indices, 'order_' + graph.names[step])}]"
         case Total():
             method = "sum" if step.operation == "add" else "max"
             return f"{first}.reshape(len(x), -1, {step.size}).{method}(axis=1)"

@@ -116,8 +116,8 @@ def _as_number(cell: Any) -> Expression:
 
 def _operate(name: str, *operands: Any) -> Traced:
     def one(*cells: Any) -> Op:
-        kept = cells[:1] if name == "where" else ()
-        return Op(name, (*kept, *map(_as_number, cells[len(kept) :])))
+        condition = cells[:1] if name == "where" else ()
+        return Op(name, (*condition, *map(_as_number, cells[len(condition) :])))
 
     return Traced(np.frompyfunc(one, len(operands), 1)(*map(_cells, operands)))
 

@@ -16,7 +16,7 @@ from bpnn.exporting.describing import ModelGraph, TargetInfo
 from bpnn.exporting.expressions import CONDITIONS, PRIMITIVES, Notation, short
 from bpnn.exporting.steps import Affine, SortedGraph, Total, Vector
 from bpnn.exporting.units import Units, label, without_cut_offs
-from bpnn.tables.writing import XLSX_CHARACTERS, XLSX_COLUMNS, write_text
+from bpnn.tables import XLSX_CHARACTERS, XLSX_COLUMNS, write_text
 from bpnn.tabular.preprocessing.columns import UNLISTED, Column
 
 # A sheet's NaN is #N/A, which unlike NaN spreads through a comparison.
@@ -111,9 +111,8 @@ class _Writer:
             if step is not model.result:
                 texts = codes if step is model.inputs else map(partial(self._formula, step), range(step.size))
                 own = [CellFormula(label(self.graph.names[step], i), text) for i, text in enumerate(texts)]
-                self._write_columns(
-                    start, "Inputs as numbers" if step is model.inputs else step.title, own, "#EDEDED"
-                )
+                title = "Inputs as numbers" if step is model.inputs else step.title
+                self._write_columns(start, title, own, "#EDEDED")
         self._text(self.sheet, 0, 0, "Type inputs here", self.bold)
         self.sheet.freeze_panes(HEADER + 1, 0)
         about = [origin(model), "", *_ABOUT.format(gaps=_GAPS[model.takes_gaps]).splitlines(), ""]
@@ -129,9 +128,8 @@ class _Writer:
                 inputs = [label(self.graph.names[source], i) for i in range(source.size)]
                 self.weights.write_row(row, 0, [step.title, "bias", *inputs], self.bold)
                 for index, weights in enumerate(step.weights.T.tolist()):
-                    self.weights.write_row(
-                        row + 1 + index, 0, [label(name, index), step.biases[index], *weights]
-                    )
+                    cells = [label(name, index), step.biases[index], *weights]
+                    self.weights.write_row(row + 1 + index, 0, cells)
                 self.first_weights[step], row = row + 1, row + step.size + 2
         self.weights.set_column(0, 0, 32)
 
@@ -142,9 +140,8 @@ class _Writer:
         self._write_heading(index, column.name, "#DDEBF7", 18 if column.kind == "date" else 10, style)
         if column.kind != "text":
             typical = self.model.typical.get(column.name, 0.0)
-            self.sheet.write_number(
-                self.rows[0], index, round(typical) + DAY_ZERO if column.kind == "date" else typical, style
-            )
+            example = round(typical) + DAY_ZERO if column.kind == "date" else typical
+            self.sheet.write_number(self.rows[0], index, example, style)
             return f'IF({cell}="",NA(),{cell}{f"-{DAY_ZERO}" if column.kind == "date" else "+0"})'
         if not column.levels:
             return f'IF({cell}="",NA(),{UNLISTED})'
@@ -192,9 +189,8 @@ class _Writer:
         whole = all(type(own) is int and abs(own) < 1e15 and str(own) == spelling for own, spelling in pairs)
         _, labels = self._write_list(target.name, list(target.labels if whole else target.spellings))
         cells = _span(start, len(target.labels))
-        return CellFormula(
-            f"predicted_{target.name}", f"INDEX({labels},MATCH(MAX({cells}),{cells},0))", "General"
-        )
+        text = f"INDEX({labels},MATCH(MAX({cells}),{cells},0))"
+        return CellFormula(f"predicted_{target.name}", text, "General")
 
     def _formula(self, step: Vector, index: int) -> str:
         return EXCEL.spell(self.units.definition(step, index)).replace(" ", "")

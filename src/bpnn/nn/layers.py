@@ -8,7 +8,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from typing import Any, ClassVar, TypeAlias
 
@@ -19,6 +19,7 @@ from numpy.typing import DTypeLike
 from bpnn.nn import Namespace, Value
 from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
 from bpnn.support.ram import check_room
 
 Initializer: TypeAlias = Callable[[RandomState, int, int, str], tuple[Array, Array]]

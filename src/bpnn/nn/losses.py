@@ -51,13 +51,8 @@ def sigmoid_cross_entropy(xp: Namespace, z: Value, y: Value, clip: float) -> Ter
 
 def softmax_cross_entropy(xp: Namespace, log_a: Value, y: Value, clip: float) -> Terms:
     a = xp.exp(log_a)
-    return Terms(y * _clipped(xp, -log_a, clip), a - y, a)
-
-
-def _clipped(xp: Namespace, surprise: Value, clip: float) -> Value:
-    if not clip:
-        return surprise
-    return xp.minimum(xp.maximum(surprise, -math.log1p(-clip)), -math.log(clip))
+    surprise = xp.minimum(xp.maximum(-log_a, -math.log1p(-clip)), -math.log(clip)) if clip else -log_a
+    return Terms(y * surprise, a - y, a)
 
 
 def poisson(xp: Namespace, z: Value, y: Value) -> Terms:

@@ -8,19 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import to_rgba
 
+from bpnn.reporting import style
 from bpnn.reporting.networks import Curve, NetworkKind
-from bpnn.reporting.style import (
-    BLUE,
-    COLOURS,
-    GREY,
-    INK,
-    ORANGE,
-    few_ticks,
-    legend,
-    literal,
-    logarithmic,
-    plain,
-)
+from bpnn.reporting.style import BLUE, INK, ORANGE, few_ticks, legend, literal, logarithmic, plain
 from bpnn.support.arrays import Array
 
 MOST_UNITS = 12  # drawn in one layer
@@ -28,7 +18,7 @@ MOST_RANGE = 1e6  # of a learning curve; a cost that falls further would flatten
 
 
 def network_diagram(ax: Axes, kind: NetworkKind) -> None:
-    sizes = kind.architecture.sizes
+    sizes, last = kind.architecture.sizes, len(kind.weights)
     layers = [_places(size) for size in sizes]
     for depth, matrix in enumerate(kind.weights):
         (sources, left), (sinks, right) = layers[depth : depth + 2]
@@ -43,26 +33,14 @@ def network_diagram(ax: Axes, kind: NetworkKind) -> None:
     reach = max(max(heights) for _, heights in layers) + 0.6
     roles = ["inputs" if kind.architecture.is_plain else "inputs, embedded", *kind.architecture.activations]
     for depth, (units, heights) in enumerate(layers):
-        ax.plot(
-            [depth] * len(units),
-            heights,
-            "o",
-            markersize=9,
-            color="white",
-            markeredgecolor=INK,
-            clip_on=False,
-        )
+        ax.plot([depth] * len(units), heights, "o", ms=9, color="white", mec=INK, clip_on=False)
         if len(units) < sizes[depth]:
             ax.plot([depth] * 3, [-0.25, 0, 0.25], ".", markersize=3, color=INK)
         ax.text(depth, -reach - 0.2, f"{sizes[depth]:,} {roles[depth]}", ha="center", va="top", size="small")
-    for names, depth, side in ((kind.inputs, 0, -1), (kind.outputs, len(sizes) - 1, 1)):
+    for names, depth, shift, align in ((kind.inputs, 0, -10, "right"), (kind.outputs, last, 10, "left")):
+        where: dict[str, Any] = {"textcoords": "offset points", "ha": align, "va": "center", "size": "small"}
         for unit, height in zip(*layers[depth], strict=True):
-            where: dict[str, Any] = {
-                "textcoords": "offset points",
-                "ha": "right" if side < 0 else "left",
-                "va": "center",
-            }
-            ax.annotate(literal(names[unit], 24), (depth, height), (10 * side, 0), size="small", **where)
+            ax.annotate(literal(names[unit], 24), (depth, height), (shift, 0), **where)
     ax.set(xlim=(-0.03, len(sizes) - 0.97), ylim=(-reach, reach))
     ax.set_axis_off()
 
@@ -90,9 +68,9 @@ def learning_curves(ax: Axes, curves: Sequence[Curve], validation_name: str) -> 
                 y, look = np.array(points[:count], float), "-" if count > 1 else "o"
                 (lines[name],) = axes.plot(curve.epochs[:count], y, look, color=colour, lw=width, alpha=alpha)
                 values += y[np.isfinite(y) & (y > 0)].tolist() if axes is ax else []
-        if curve.kept and curve.validation:
-            height = np.interp(curve.kept, curve.epochs, curve.validation)
-            (lines["kept"],) = other.plot(curve.kept, height, "o", color=INK, markersize=3.5, zorder=3)
+        if curve.best_epoch and curve.validation:
+            height = np.interp(curve.best_epoch, curve.epochs, curve.validation)
+            (lines["kept"],) = other.plot(curve.best_epoch, height, "o", color=INK, ms=3.5, zorder=3)
     plain(ax, "epoch")
     other.spines["top"].set_visible(False)
     few_ticks(ax.xaxis, most=5, whole=True)
@@ -110,19 +88,16 @@ def sizes_compared(ax: Axes, search: Mapping[str, Any]) -> None:
     tried = [each for each in search["candidates"] if each["error"] is not None]
     solvers, lines = list(dict.fromkeys(each["solver"] for each in tried)), []
     weights, errors = ([each[key] for each in tried] for key in ("weights", "error"))
-    step = (
-        max(weights) / min(weights)
-    ) ** 0.009  # sideways, so that the solvers' bars do not hide each other
+    # Sideways, so that the solvers' bars do not hide each other.
+    step = (max(weights) / min(weights)) ** 0.009
     shifts = {solver: step ** (index - (len(solvers) - 1) / 2) for index, solver in enumerate(solvers)}
-    for solver, colour in zip(solvers, COLOURS, strict=False):
+    for solver, colour in zip(solvers, style.COLOURS, strict=False):
         own = sorted((e["weights"], e["error"], e["standard_error"]) for e in tried if e["solver"] == solver)
         x, y, spread = np.array(own).T
-        bars = ax.errorbar(
-            x * shifts[solver], y, spread, fmt="o-", color=colour, markersize=4, elinewidth=0.7
-        )
+        bars = ax.errorbar(x * shifts[solver], y, spread, fmt="o-", color=colour, ms=4, elinewidth=0.7)
         lines.append(bars[0])
     chosen = search["candidates"][search["chosen"]]
-    lines.append(ax.axhline(search["threshold"], color=GREY, linestyle="--", linewidth=1))
+    lines.append(ax.axhline(search["threshold"], color=style.GREY, linestyle="--", linewidth=1))
     place = chosen["weights"] * shifts[chosen["solver"]], chosen["error"]
     lines += ax.plot(*place, "o", markersize=11, color=INK, fillstyle="none")
     legend(ax, lines, [*solvers, "best + one standard error", "chosen"])
@@ -138,8 +113,8 @@ def sizes_compared(ax: Axes, search: Mapping[str, Any]) -> None:
 
 def _name_sizes(ax: Axes, tried: Sequence[Mapping[str, Any]]) -> None:
     names = sorted({each["weights"]: "×".join(map(str, each["hidden"])) for each in tried}.items())
-    gap, kept = (names[-1][0] / names[0][0]) ** 0.05, names[:1]
+    gap, ticks = (names[-1][0] / names[0][0]) ** 0.05, names[:1]
     for weights, name in names[1:]:
-        kept += [(weights, name)] if weights >= gap * kept[-1][0] else []
-    ax.set_xticks(*zip(*kept, strict=True))
+        ticks += [(weights, name)] if weights >= gap * ticks[-1][0] else []
+    ax.set_xticks(*zip(*ticks, strict=True))
     ax.set_xticks([], minor=True)

@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array
 from bpnn.tabular.model import TableModel
-from bpnn.tabular.targets import ClassificationTarget
+from bpnn.tabular.targets import ClassificationTarget, Target
 
 
 class Curve(NamedTuple):
     epochs: Sequence[int]
     loss: Sequence[float]
     validation: Sequence[float]  # may be empty
-    kept: int | None = None  # the epoch that validation picked
+    best_epoch: int | None = None  # by validation
 
 
 @dataclass
@@ -61,38 +61,25 @@ def kinds_in(model: TableModel) -> list[NetworkKind]:
     records = model.record.get("networks") or [{}] * len(model.members)
     for member, record in zip(model.members, records, strict=True):
         network, targets = member.network, [model.targets[index] for index in member.targets]
-        key = (
-            tuple(member.targets),
-            network.architecture,
-            member.encoding,
-            record.get("solver", ""),
-            record.get("kind"),
-        )
-        if key not in kinds:
-            outputs = [
-                name
-                for target in targets
-                for name in (
-                    target.spellings[-target.width :]
-                    if isinstance(target, ClassificationTarget)
-                    else [target.name]
-                )
-            ]
+        solver, role = record.get("solver", ""), record.get("kind")
+        if (key := (tuple(member.targets), network.architecture, member.encoding, solver, role)) not in kinds:
+            outputs = [name for target in targets for name in _output_names(target)]
             inputs, names = _input_names(model, member.encoding), [target.name for target in targets]
-            kinds[key] = NetworkKind(
-                network.architecture, network.weights, inputs, outputs, key[3], names, 0, 0
-            )
+            kinds[key] = NetworkKind(network.architecture, network.weights, inputs, outputs, solver, names)
+            kinds[key].count = kinds[key].share = 0
         kind = kinds[key]
         kind.count += 1
         kind.share += sum(member.blend) / len(member.blend)
         kind.records.append(record)
         if (curve := record.get("curve")) and curve["loss"]:
-            kind.curves.append(
-                Curve(curve["epoch"], curve["loss"], curve.get("validation") or [], record.get("best_epoch"))
-            )
-    return [
-        kinds[key] for key in sorted(kinds, key=lambda key: (key[0], key[4] == "trend", -kinds[key].share))
-    ]
+            validation = curve.get("validation") or []
+            kind.curves.append(Curve(curve["epoch"], curve["loss"], validation, record.get("best_epoch")))
+    order = sorted(kinds, key=lambda key: (key[0], kinds[key].role == "trend", -kinds[key].share))
+    return [kinds[key] for key in order]
+
+
+def _output_names(target: Target) -> Sequence[str]:
+    return target.spellings[-target.width :] if isinstance(target, ClassificationTarget) else [target.name]
 
 
 def _input_names(model: TableModel, encoding: int) -> list[str]:

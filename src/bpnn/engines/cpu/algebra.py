@@ -8,7 +8,6 @@ from bpnn.engines.cpu.kernels import copies, elementwise
 from bpnn.engines.cpu.kernels.elementwise import Access, Wiring
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, effect, padded
 from bpnn.engines.cpu.program import Program
-from bpnn.nn import Namespace, Value
 
 SHARE_CYCLES = 1500  # less work than this is not worth handing to another thread
 CACHED_BYTES = 2**18  # a smaller table needs no prefetching
@@ -16,12 +15,8 @@ UNROLL = 2  # vectors at a time along a long row
 ROWS_AHEAD = 8  # how far copies prefetch
 
 
-def same(xp: Namespace, x: Value) -> tuple[Value]:
-    return (x,)
-
-
 def store(out: Matrix) -> Effect:
-    return Effect((same,), (), (out,))
+    return Effect((fused.same,), (), (out,))
 
 
 def add_to(out: Matrix) -> Effect:
@@ -73,9 +68,8 @@ class Algebra:
             part = work.part(first, count, 0, columns) if by_rows else work.part(0, rows, first, count)
             (wiring, operands), shape = one.wired(part), (part.model.height, part.model.width)
             unroll = UNROLL if shape[1] >= 256 else 1
-            self.program.call(
-                (elementwise.elementwise, *self.vectors(shape[1]), wiring, unroll), *shape, *operands
-            )
+            variant = (elementwise.elementwise, *self.vectors(shape[1]), wiring, unroll)
+            self.program.call(variant, *shape, *operands)
 
     def reduce(self, work: Effect, out: Matrix, *, largest: bool = False) -> None:
         """Store the sum, or the largest, of the formula's values in each row in the column `out`."""
@@ -107,7 +101,7 @@ class Algebra:
     # Copies
 
     def copy(self, source: Matrix, out: Matrix) -> None:
-        work = effect((same,), [source], [out])
+        work = effect((fused.same,), [source], [out])
         if work.has_vector_rows or work.T.has_vector_rows:
             self.map(work)
         else:
@@ -115,18 +109,13 @@ class Algebra:
 
     def fetch(self, table: Matrix, out: Matrix, order: Matrix | None, ahead: int) -> None:
         """out[r] = table[position + r], or table[order[position + r]]. The next fetch will be `ahead`."""
-        for one, first, count in self.shares(
-            tiling.transpose_cycles(self.target, out), out.height, LINE // out.size
-        ):
+        cycles = tiling.transpose_cycles(self.target, out)
+        for one, first, count in self.shares(cycles, out.height, LINE // out.size):
             if order is None:
                 one.copy(table.rows(first, count)._replace(pace=table.row_stride), out.rows(first, count))
             else:
-                one.copy_rows(
-                    table,
-                    out.rows(first, count),
-                    order.rows(first, order.height - first),
-                    ahead * (table.end > CACHED_BYTES),
-                )
+                picks = order.rows(first, order.height - first)
+                one.copy_rows(table, out.rows(first, count), picks, ahead * (table.end > CACHED_BYTES))
 
     def copy_rows(
         self, source: Matrix, out: Matrix, order: Matrix | None = None, ahead: int = ROWS_AHEAD
@@ -158,8 +147,4 @@ def _flattened(work: Effect) -> Effect:
     rows, columns = work.model.height, work.model.width
     if rows == 1 or any(m.row_stride != columns * m.column_stride for m in work.inputs + work.outputs):
         return work
-    inputs, outputs = (
-        tuple(m._replace(height=1, width=rows * columns) for m in side)
-        for side in (work.inputs, work.outputs)
-    )
-    return Effect(work.formula, inputs, outputs, work.total)
+    return work.viewed(lambda m: m._replace(height=1, width=rows * columns))

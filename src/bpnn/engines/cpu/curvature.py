@@ -21,7 +21,7 @@ PRIVATE_BYTES = 2**23  # up to this size, each thread sums a matrix of its own
 
 @lru_cache(CACHED_PLANS)
 def gauss_newton_plan(spec: TaskSpec, threads: int) -> Program:
-    """Fills the array "matrix", and leaves the gradient as `gradient_plan` does."""
+    """Fills the array "matrix", and leaves the gradient as `loss_plan` does."""
     program, n = Program(spec.target, spec.code, threads), spec.architecture.n_parameters
     size, depth = SIZES[spec.code], len(spec.architecture.sizes)
     block_rows = min(spec.n_rows, 64 if n <= 64 else 128 if n <= 400 else 256)
@@ -37,7 +37,7 @@ def gauss_newton_plan(spec: TaskSpec, threads: int) -> Program:
             whole = padded(("J", block.algebra.thread), spec.code, block_rows, side)
             if side > n:
                 program.constant(whole.columns(n, side - n), 0)
-            J = program.buffer(whole).rows(0, block.signals.rows)
+            J = program.buffer(whole).rows(0, block.rows)
             units = range(spec.architecture.sizes[-1])
             for some, keep in ((units[:is_first], store), (units[is_first:], add_to)):
                 if some:
@@ -57,29 +57,27 @@ def _jacobian(block: BlockPass, J: Matrix) -> None:
 
     The position is that output's number.
     """
-    signals, algebra, last, outputs = block.signals, block.algebra, block.last, block.signals.sizes[-1]
+    algebra, last, outputs = block.algebra, block.last, block.sizes[-1]
     # A window on (0, ..., 0, 1, 0, ..., 0) is any unit's one-hot row.
     spike = dense("spike", J.code, 1, 2 * outputs - 1)
-    signals.program.constant(spike, np.arange(spike.width) == outputs - 1)
-    inputs = [
-        signals.signal("output curvature", last).sliding(0, 1, by=1),
-        spike.sliding(outputs - 1, outputs, by=-1),
-    ]
-    if block.output == "softmax":
-        inputs.append(signals.signal("output a", last))
-    delta = signals.signal("direction", last)
+    block.program.constant(spike, np.arange(spike.width) == outputs - 1)
+    curvature = block.signal("output curvature", last).sliding(0, 1, by=1)
+    inputs = [curvature, spike.sliding(outputs - 1, outputs, by=-1)]
+    if block.spec.architecture.activations[-1] == "softmax":
+        inputs.append(block.signal("output a", last))
+    delta = block.signal("direction", last)
     algebra.map(effect((fused.output_direction,), inputs, [delta]))
-    for level, layer in reversed(list(enumerate(signals.spec.architecture.layers))):
-        a, start, units = signals.a(level), layer.start, delta.width
+    for level, layer in reversed(list(enumerate(block.spec.architecture.layers))):
+        a, start, units = block.a(level), layer.start, delta.width
         if units == 1:
             algebra.map(effect((fused.times,), [a, delta], [J.columns(start, a.width)]))
         else:
-            with signals.program.for_each(range(a.width)):
+            with block.program.for_each(range(a.width)):
                 out = J.sliding(start, units, by=units)
                 algebra.map(effect((fused.times,), [a.sliding(0, 1, by=1), delta], [out]))
         if level:
-            later, delta = delta, signals.signal("direction", level)
-            W = weight_block(signals.spec, layer, "parameters").rows(0, layer.n_in)
+            later, delta = delta, block.signal("direction", level)
+            W = weight_block(block.spec, layer, "parameters").rows(0, layer.n_in)
             product(algebra, later, W.T, block.layers[level - 1].take_delta(delta))
 
 

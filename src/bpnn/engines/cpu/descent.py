@@ -13,7 +13,7 @@ from bpnn.engines.cpu.kernels import shuffle, steps
 from bpnn.engines.cpu.layers import weight_block
 from bpnn.engines.cpu.layout import choose_layout, useful_threads
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, dense, effect
-from bpnn.engines.cpu.plans import CACHED_PLANS, add_loss, each_block, row_shares
+from bpnn.engines.cpu.plans import CACHED_PLANS, add_pass, each_block, row_shares
 from bpnn.engines.cpu.program import Program
 from bpnn.engines.cpu.signals import DropoutScalars, TaskSpec
 from bpnn.nn.layers import Layer
@@ -100,23 +100,19 @@ class _Planner:
 
     def _step(self, rows: int) -> Matrix:
         spec, program = self.spec, self.program
-        n_parts = len(row_shares(spec, self.layout, rows))
+        n_parts, is_one_block = len(row_shares(spec, self.layout, rows)), self._is_one_block(rows)
         # A gradient that is complete as it is computed can go straight into the update.
-        updates: dict[Layer, Effect] = {
-            layer: self._update_layer(layer)
-            for layer in spec.architecture.dense_layers[bool(spec.sparse_index) :]
-            if n_parts == 1
-            and self._is_one_block(rows)
-            and (layer.end - layer.start) * SIZES[spec.code] > FUSED_BYTES
-        }
+        layers = spec.architecture.dense_layers[bool(spec.sparse_index) :]
+        large = [layer for layer in layers if (layer.end - layer.start) * SIZES[spec.code] > FUSED_BYTES]
+        updates = {layer: self._update_layer(layer) for layer in large if n_parts == 1 and is_one_block}
         with program.routine() as routine:
             for block, is_first in each_block(program, spec, self.layout, rows, self.order):
                 if not self.resident:
                     block.fetch()
-                block.signals.dropout = self.dropout
+                block.dropout = self.dropout
                 block.forward_with_loss(learns=True)
                 block.backward(is_first, updates)
-            with nullcontext() if self._is_one_block(rows) else program.unless_stopped():
+            with nullcontext() if is_one_block else program.unless_stopped():
                 self._update_all_but(updates, n_parts)
         return routine
 
@@ -168,7 +164,7 @@ class _Planner:
     def _measure(self) -> Matrix:
         self.program.bf16 = False  # the goal is for the network as it will predict
         with self.program.routine() as routine:
-            add_loss(self.program, self.spec)
+            add_pass(self.program, self.spec, learns=False)
             if self.schedule.update.decays:
                 flat = self.spec.flat("parameters")
                 inputs = [flat, self._penalised(0, flat.width)]

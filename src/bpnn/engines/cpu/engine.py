@@ -5,8 +5,7 @@ import ctypes
 import math
 import operator
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +29,7 @@ from bpnn.engines.threads import thread_limit
 from bpnn.nn.layers import Architecture, aligned_zeros
 from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, Inputs, is_sparse
+from bpnn.support.caching import cached_property
 from bpnn.support.forking import held_across_fork
 
 UPDATE_ROWS = 8  # an update costs about as much as this many rows
@@ -39,16 +39,6 @@ LONG_SHUFFLE = 2**23  # rows
 
 # A fit without a seed holds this lock as it shuffles.
 held_across_fork(np.random.mtrand._rand._bit_generator.lock)
-
-
-class _Pass(NamedTuple):
-    plan: Callable[[TaskSpec, int], Program]
-    has_gradient: bool = False
-    has_matrix: bool = False
-
-
-_LOSS, _GRADIENT = _Pass(plans.loss_plan), _Pass(plans.gradient_plan, True)
-_GAUSS_NEWTON = _Pass(gauss_newton_plan, True, True)
 
 
 class CpuEngine:
@@ -79,7 +69,7 @@ class CpuTask:
         self.spec = TaskSpec(*shape, loss, labelled, rows.weight is not None)
         self._bound: dict[Hashable, Bound] = {}
         self._pool: ThreadPool | None = None
-        self._session: contextlib.ExitStack | None = None
+        self._exit_stack: contextlib.ExitStack | None = None
         self._spent = 0
 
     def threads(self, rows: int) -> int:
@@ -97,18 +87,18 @@ class CpuTask:
 
     @contextlib.contextmanager
     def in_use(self) -> Iterator[None]:
-        with contextlib.ExitStack() as self._session:
+        with contextlib.ExitStack() as self._exit_stack:
             try:
                 yield
             finally:
-                self._session = None
+                self._exit_stack = None
 
     def run(self, bound: Bound, routine: str, rows: int, position: int = 0, is_long: bool = False) -> None:
         """`rows` is the work of the call, in rows of a forward and a backward pass."""
-        if self._session and bound.pool and not bound.pool.is_running:
+        if self._exit_stack and bound.pool and not bound.pool.is_running:
             self._spent += rows
             if threads_worth_starting(self.spec, self._spent) > 1:  # a brief fit never starts them
-                self._session.enter_context(bound.pool.running())
+                self._exit_stack.enter_context(bound.pool.running())
         threads = threads_worth_starting(self.spec, rows) if bound.pool else 1
         bound.run(routine, threads, position, is_long or rows > self.call_rows)
 
@@ -121,8 +111,11 @@ class CpuTask:
     def call_rows(self) -> float:
         return rows_in_one_call(self.spec)
 
-    def _pass(self, kind: _Pass, parameters: Array, row_work: float) -> tuple[Any, ...]:
-        """Sum over all rows, in calls short enough for Ctrl-C. `row_work` is 1 for forward and back."""
+    def _pass(self, order: int, parameters: Array, row_work: float) -> tuple[Any, ...]:
+        """Sum the loss and its derivatives up to that order over all rows, in calls short enough for Ctrl-C.
+
+        `row_work` is 1 for forward and back.
+        """
         self._parameters[:] = parameters
         n_rows = self.spec.n_rows
         totals: tuple[Any, ...] = ()
@@ -131,36 +124,37 @@ class CpuTask:
             if first:
                 check_cancelled()
             work = math.ceil(count * row_work)
-            if (bound := self._bound.get((kind, count))) is None:
-                program = kind.plan(self.spec._replace(n_rows=count), self.threads(work // PASS_MARGIN))
+            if (bound := self._bound.get((order, count))) is None:
+                shape = self.spec._replace(n_rows=count), self.threads(work // PASS_MARGIN)
+                program = gauss_newton_plan(*shape) if order == 2 else plans.loss_plan(*shape, order == 1)
                 arrays = {"parameters": self._parameters}
-                if kind.has_matrix:
+                if order == 2:
                     arrays["matrix"] = np.empty((len(parameters), len(parameters)), self.dtype)
-                bound = self._bound[kind, count] = self.bind(program, arrays)
+                bound = self._bound[order, count] = self.bind(program, arrays)
             sums = bound.view(bound.program.sums)
             sums[...] = 0
             self.run(bound, "run", work, first)
             results: list[Any] = [sum(sums[:, loop.LOSS].tolist())]
-            if kind.has_gradient:
+            if order >= 1:
                 results.append(bound.view(self.spec.flat(("gradient", 0)))[0].copy())
-            if kind.has_matrix:
+            if order == 2:
                 matrix = bound.arrays["matrix"]  # the first of several must outlast the next call
                 results.append(matrix.copy() if not totals and count < n_rows else matrix)
             totals = tuple(map(operator.iadd, totals, results) if totals else results)
         return totals
 
     def loss(self, parameters: Array) -> float:
-        return self._pass(_LOSS, parameters, 1 / 3)[0]
+        return self._pass(0, parameters, 1 / 3)[0]
 
     def loss_and_gradient(self, parameters: Array) -> tuple[float, Array]:
-        return self._pass(_GRADIENT, parameters, 1)
+        return self._pass(1, parameters, 1)
 
     def gauss_newton(self, parameters: Array) -> tuple[float, Array, Array]:
         spec = self.spec
         require(spec.architecture.is_plain, "the Gauss-Newton matrix covers only dense layers")
         if is_sparse(self.rows.X):  # JᵀJ is all that costs here, and that is dense
             return TextbookTask(spec.architecture, spec.loss, self.rows).gauss_newton(parameters)
-        return self._pass(_GAUSS_NEWTON, parameters, spec.architecture.sizes[-1] * (1 + len(parameters) / 6))
+        return self._pass(2, parameters, spec.architecture.sizes[-1] * (1 + len(parameters) / 6))
 
     def stepper(self, descent: Descent) -> Stepper:
         return CpuStepper(self, descent)
@@ -191,9 +185,8 @@ class CpuStepper:
             self.bound.view(GENERATOR)[0] = access.state_address, next_uint32
         self.bound.run("prepare", threads=1)
         # What an epoch adds to its steps covers all the rows, however small the batch.
-        self.has_long_ends = (descent.measure_epochs and spec.n_rows > task.call_rows) or (
-            self.generator is not None and spec.n_rows > LONG_SHUFFLE
-        )
+        long_shuffle = self.generator is not None and spec.n_rows > LONG_SHUFFLE
+        self.has_long_ends = long_shuffle or (descent.measure_epochs and spec.n_rows > task.call_rows)
 
     def __call__(self, first_batch: int, steps: Steps) -> StepLog:
         count, batch_size = len(steps.size), self.schedule.batch_size

@@ -20,9 +20,8 @@ def as_costly(spec: TaskSpec) -> TaskSpec:
     n_inputs, *others = spec.architecture.sizes
     if not spec.sparse_index or n_inputs <= SPARSE_INPUTS:
         return spec
-    return spec._replace(
-        architecture=Architecture.mlp((SPARSE_INPUTS, *others), spec.architecture.activations)
-    )
+    narrow = Architecture.mlp((SPARSE_INPUTS, *others), spec.architecture.activations)
+    return spec._replace(architecture=narrow)
 
 
 def rows_in_one_call(spec: TaskSpec) -> float:

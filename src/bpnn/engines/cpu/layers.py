@@ -8,7 +8,7 @@ from typing import Any
 
 from bpnn.engines import fused
 from bpnn.engines.cpu import tiling
-from bpnn.engines.cpu.algebra import Algebra, add_to, same, spans, store
+from bpnn.engines.cpu.algebra import Algebra, add_to, spans, store
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, dense, effect, padded
 from bpnn.engines.cpu.multiply import product, sparse_product
 from bpnn.engines.cpu.signals import BlockSignals, TaskSpec
@@ -92,7 +92,7 @@ class CpuDense(CpuLayer):
         # Each thread takes what it will use.
         for one, (first, count), _ in self.slices() if self.by_inputs else [(self.algebra, (0, X.width), ())]:
             if first < X.width:
-                self.signals.fetch(one, "X", X, first, min(count, X.width - first))
+                self.signals.copy_in(one, "X", X, first, min(count, X.width - first))
         return X
 
     def forward(self, learns: bool) -> None:
@@ -102,10 +102,8 @@ class CpuDense(CpuLayer):
             unit_keys = dense(("unit keys", layer.index), "I", 1, layer.units)
             signals.program.constant(unit_keys, dropout.unit_keys(layer.index, layer.units))
             inputs = [signals.per_row("key", "I"), unit_keys, signals.dropout.share]
-        outputs = [
-            signals.a(self.level + 1).columns(0, layer.units),
-            *[signals.delta(self.level + 1)] * learns,
-        ]
+        a = signals.a(self.level + 1).columns(0, layer.units)
+        outputs = [a, signals.delta(self.level + 1)] if learns else [a]
         self.apply_to_z(effect((fused.activate, layer.activation), inputs, outputs))
 
     def apply_to_z(self, work: Effect) -> None:
@@ -189,17 +187,14 @@ class CpuSparseDense(CpuDense):
     def apply_to_z(self, work: Effect) -> None:
         signals, z = self.signals, self.signals.signal("sparse z", 1)
         sparse_product(self.algebra, self.W, z, signals.spec.sparse_index, signals.order, transposed=False)
-        inputs = [z, self.W.rows(self.layer.n_in, 1), *work.inputs]
-        self.algebra.map(effect((fused.on_total, 2, work.formula), inputs, list(work.outputs), work.total))
+        self._add_up([z, self.W.rows(self.layer.n_in, 1).broadcast(z.height, z.width)], work)
 
     def backward(self, at_inputs: Effect | None, is_first: bool, update: Effect | None) -> None:
-        signals, gradient, delta = self.signals, self._gradient_block(), self.signals.delta(1)
-        zero, one = signals.program.number(0), signals.program.number(1)
+        spec, gradient, delta = self.signals.spec, self._gradient_block(), self.signals.delta(1)
+        zero, one = self.signals.program.number(0), self.signals.program.number(1)
         if is_first:
-            self.algebra.map(effect((same,), [zero], [gradient]))
-        sparse_product(
-            self.algebra, gradient, delta, signals.spec.sparse_index, signals.order, transposed=True
-        )
+            self.algebra.map(effect((fused.same,), [zero], [gradient]))
+        sparse_product(self.algebra, gradient, delta, spec.sparse_index, self.signals.order, transposed=True)
         product(self.algebra, one.broadcast(1, self.rows), delta, add_to(gradient.rows(self.layer.n_in, 1)))
 
 
@@ -226,7 +221,7 @@ class CpuEmbedding(CpuLayer):
         ]
 
     def fetch_inputs(self) -> Matrix:
-        self.signals.fetch(self.algebra, "X", X := self.before_gains.columns(0, self.layer.n_in))
+        self.signals.copy_in(self.algebra, "X", X := self.before_gains.columns(0, self.layer.n_in))
         return X
 
     def forward(self, learns: bool) -> None:
@@ -261,12 +256,9 @@ class CpuEmbedding(CpuLayer):
             algebra.map(effect((fused.scaled_sum_of_products,), [slope, *pairs], [slope]))
             sum_over_rows(fused.total, [slope], for_phases[term])
             sum_over_rows(frequency_gradient, [slope, self.numbers], for_frequencies[term])
-        own, total = (
-            algebra.program.buffer(
-                dense((name, algebra.thread), delta.code, 1, layer.end - layer.start, layer.start)
-            )
-            for name in ("block gradient", "gradient")
-        )
+        spaces = ("block gradient", algebra.thread), ("gradient", algebra.thread)
+        whole = (algebra.program.buffer(self.signals.spec.flat(space)) for space in spaces)
+        own, total = (flat.columns(layer.start, layer.end - layer.start) for flat in whole)
         work = (store if is_first else add_to)(total)
         algebra.map(work._replace(inputs=(own, *work.inputs)))
 

@@ -1,6 +1,6 @@
 """Views of memory that does not exist yet. Plans are written in these, and given addresses when bound."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from bpnn.engines.cpu.codegen.values import SIZES
@@ -58,12 +58,8 @@ class Matrix(NamedTuple):
 
     @property
     def end(self) -> int:
-        return (
-            self.offset
-            + (self.height - 1) * self.row_stride
-            + (self.width - 1) * self.column_stride
-            + self.size
-        )
+        last = (self.height - 1) * self.row_stride + (self.width - 1) * self.column_stride
+        return self.offset + last + self.size
 
 
 def dense(space: Hashable, code: str, height: int, width: int, first: int = 0) -> Matrix:
@@ -93,28 +89,26 @@ class Effect(NamedTuple):
         """The operand that gives the shape and the direction of the vectors."""
         return (self.outputs or self.inputs)[0]
 
+    def viewed(self, view: Callable[[Matrix], Matrix]) -> "Effect":
+        return Effect(self.formula, tuple(map(view, self.inputs)), tuple(map(view, self.outputs)), self.total)
+
     @property
     def T(self) -> "Effect":
-        return Effect(
-            self.formula, tuple(m.T for m in self.inputs), tuple(m.T for m in self.outputs), self.total
-        )
+        return self.viewed(lambda m: m.T)
 
     def part(self, top: int, height: int, left: int, width: int) -> "Effect":
         if (height, width) == (self.model.height, self.model.width):
             return self
-        inputs, outputs = (tuple(m.part(top, height, left, width) for m in side) for side in self[1:3])
-        return Effect(self.formula, inputs, outputs, self.total)
+        return self.viewed(lambda m: m.part(top, height, left, width))
 
     @property
     def has_vector_rows(self) -> bool:
-        return all(m.has_vector_rows for m in self.outputs) and all(
-            m.has_vector_rows or not m.column_stride for m in self.inputs
-        )
+        varying = (m for m in self.inputs if m.column_stride)
+        return all(m.has_vector_rows for m in (*self.outputs, *varying))
 
 
 def effect(formula: Formula, inputs: list[Matrix], outputs: list[Matrix], total: int | None = None) -> Effect:
     """Inputs of one row or one column are broadcast, as in NumPy."""
     model = (outputs or inputs)[0]
-    return Effect(
-        formula, tuple(m.broadcast(model.height, model.width) for m in inputs), tuple(outputs), total
-    )
+    broadcast = tuple(m.broadcast(model.height, model.width) for m in inputs)
+    return Effect(formula, broadcast, tuple(outputs), total)

@@ -2,7 +2,7 @@
 
 from bpnn.engines import fused
 from bpnn.engines.cpu import tiling
-from bpnn.engines.cpu.algebra import ROWS_AHEAD, Algebra, even_spans, same, spans, store
+from bpnn.engines.cpu.algebra import ROWS_AHEAD, Algebra, even_spans, spans, store
 from bpnn.engines.cpu.kernels import copies, products
 from bpnn.engines.cpu.kernels.products import Tile
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, dense
@@ -105,7 +105,7 @@ def _pair_up(algebra: Algebra, source: Matrix, out: Matrix, across: bool) -> Non
 
 def _dots(algebra: Algebra, a: Matrix, b: Matrix, work: Effect) -> None:
     rows, depth, columns = a.height, a.width, b.width
-    plain = work.formula == (same,)
+    plain = work.formula == (fused.same,)
     result = work.model if plain else algebra.scratch("result", rows, columns)
     _, lanes, ragged = algebra.vectors(depth)
     tiles = max(1, algebra.target.cache_bytes // (depth * b.size * tiling.DOT_WIDTH))
@@ -124,7 +124,7 @@ def _dots(algebra: Algebra, a: Matrix, b: Matrix, work: Effect) -> None:
 
 def _apply(algebra: Algebra, result: Matrix, work: Effect) -> None:
     """Apply to a stored product what would have followed it."""
-    if work.formula == (same,):
+    if work.formula == (fused.same,):
         algebra.copy(result, work.model)
         return
     if not work.has_vector_rows:

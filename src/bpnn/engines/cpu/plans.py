@@ -10,7 +10,7 @@ from bpnn.engines.cpu.layout import PassLayout, choose_layout
 from bpnn.engines.cpu.matrix import LINE, Matrix, effect
 from bpnn.engines.cpu.passes import BlockPass
 from bpnn.engines.cpu.program import Program
-from bpnn.engines.cpu.signals import BlockSignals, TaskSpec
+from bpnn.engines.cpu.signals import TaskSpec
 
 CACHED_PLANS = 128
 
@@ -35,9 +35,8 @@ def each_block(
         for start, count, block_rows in ((0, 1, size), (size, whole - 1, size), (whole * size, 1, rest)):
             if count and block_rows:
                 with program.repeat(count, first + start, size):
-                    capacity, directions = layout.block_rows, layout.along_samples
-                    block = BlockSignals(algebra, spec, directions, capacity, block_rows, order, ahead)
-                    yield BlockPass(block), start == 0
+                    shape = (layout.along_samples, layout.block_rows, block_rows)
+                    yield BlockPass(algebra, spec, *shape, order, ahead), start == 0
 
 
 @lru_cache(CACHED_PLANS)
@@ -51,32 +50,23 @@ def prediction_plan(spec: TaskSpec, threads: int) -> Program:
     return program
 
 
-def add_loss(program: Program, spec: TaskSpec) -> None:
-    layout = choose_layout(spec, spec.n_rows, program.threads, False)
-    for block, _ in each_block(program, spec, layout, spec.n_rows):
+def add_pass(program: Program, spec: TaskSpec, learns: bool) -> None:
+    """Sum the loss over all rows and, if it learns, leave the gradient in the first thread's buffer."""
+    layout = choose_layout(spec, spec.n_rows, program.threads, learns)
+    for block, is_first in each_block(program, spec, layout, spec.n_rows):
         block.fetch()
-        block.forward_with_loss(learns=False)
-
-
-@lru_cache(CACHED_PLANS)
-def loss_plan(spec: TaskSpec, threads: int) -> Program:
-    program = Program(spec.target, spec.code, threads)
-    with program.routine("run"):
-        add_loss(program, spec)
-    return program
-
-
-@lru_cache(CACHED_PLANS)
-def gradient_plan(spec: TaskSpec, threads: int) -> Program:
-    """Leaves the whole gradient in the first thread's buffer."""
-    program = Program(spec.target, spec.code, threads)
-    layout = choose_layout(spec, spec.n_rows, threads, learns=True)
-    with program.routine("run"):
-        for block, is_first in each_block(program, spec, layout, spec.n_rows):
-            block.fetch()
-            block.forward_with_loss(learns=True)
+        block.forward_with_loss(learns)
+        if learns:
             block.backward(is_first)
+    if learns:
         sum_gradients(program, spec, len(row_shares(spec, layout, spec.n_rows)))
+
+
+@lru_cache(2 * CACHED_PLANS)
+def loss_plan(spec: TaskSpec, threads: int, learns: bool) -> Program:
+    program = Program(spec.target, spec.code, threads)
+    with program.routine("run"):
+        add_pass(program, spec, learns)
     return program
 
 

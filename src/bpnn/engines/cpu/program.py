@@ -2,8 +2,7 @@
 
 import ctypes
 from collections.abc import Hashable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 
 import numpy as np
 
@@ -11,8 +10,9 @@ from bpnn.engines.cpu.codegen.compiler import Kernel, kernel_address
 from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.kernels import control
 from bpnn.engines.cpu.matrix import LINE, Matrix, dense
-from bpnn.engines.cpu.thread_pool import ThreadPool, entry, give_way, stoppably
+from bpnn.engines.cpu.thread_pool import ThreadPool, call_interruptibly, entry, give_way
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
 from bpnn.support.ram import check_room
 
 GAP = 2 * LINE  # between buffers, so that two threads never write to one pair of cache lines
@@ -61,28 +61,23 @@ class Program:
         self.words += (*self._routines.pop(), 0)
 
     @contextmanager
-    def repeat(self, count: int, first: int, stride: int) -> Iterator[None]:
+    def _controlled(self, variant: tuple[Kernel, *tuple[Hashable, ...]], *arguments: int) -> Iterator[None]:
+        with self.routine() as body:
+            yield
+        self.call(variant, *arguments, body, self.stop)
+
+    def repeat(self, count: int, first: int, stride: int) -> AbstractContextManager[None]:
         """Run the block's calls `count` times, with the position moved on by first + i · stride."""
-        if (count, first) == (1, 0):
-            yield
-            return
-        with self.routine() as body:
-            yield
-        self.call((control.repeat, True), count, first, stride, body, self.stop)
+        once = (count, first) == (1, 0)
+        return nullcontext() if once else self._controlled((control.repeat, True), count, first, stride)
 
-    @contextmanager
-    def for_each(self, indices: range) -> Iterator[None]:
+    def for_each(self, indices: range) -> AbstractContextManager[None]:
         """Run the block's calls with each of these as the position, in place of a row's number."""
-        with self.routine() as body:
-            yield
-        self.call((control.repeat, False), len(indices), indices.start, indices.step, body, self.stop)
+        return self._controlled((control.repeat, False), len(indices), indices.start, indices.step)
 
-    @contextmanager
-    def unless_stopped(self) -> Iterator[None]:
+    def unless_stopped(self) -> AbstractContextManager[None]:
         """Run all the block's calls, or none if the loops before them may have been cut short."""
-        with self.routine() as body:
-            yield
-        self.call((control.unless_stopped,), body, self.stop)
+        return self._controlled((control.unless_stopped,))
 
     def fork(self, count: int) -> Iterator[int]:
         """Count from 0; the calls added in each turn run on that thread, side by side with the others."""
@@ -160,11 +155,9 @@ class Bound:
     def routine(self, name: Hashable) -> int:
         return self.address + self.program.starts["routine", name]
 
-    def run(
-        self, name: Hashable, threads: int | None = None, position: int = 0, is_long: bool = False
-    ) -> None:
+    def run(self, name: Hashable, threads: int = 0, position: int = 0, is_long: bool = False) -> None:
         """Start at most that many threads. A pool that is already running works in full."""
-        wanted, enter = self.program.threads, self._enter_stoppably if is_long else self.enter
+        wanted, enter = self.program.threads, self._enter_interruptibly if is_long else self.enter
         if self.pool and threads and not self.pool.is_running:
             wanted = min(wanted, threads)
         if self.pool and wanted > 1:
@@ -173,8 +166,8 @@ class Bound:
         else:
             enter(self.routine(name), position)
 
-    def _enter_stoppably(self, routine: int, position: int) -> None:
-        stoppably(lambda: self.enter(routine, position), self.view(self.program.stop))
+    def _enter_interruptibly(self, routine: int, position: int) -> None:
+        call_interruptibly(lambda: self.enter(routine, position), self.view(self.program.stop))
 
 
 def address_of(array: Array) -> int:

@@ -44,6 +44,7 @@ class BlockSignals:
         self.algebra, self.program, self.spec, self.order = algebra, algebra.program, spec, order
         self.along_samples, self.capacity, self.rows, self.ahead = along_samples, capacity, rows, ahead
         self.sizes = (spec.architecture.sizes[0], *(layer.n_out for layer in spec.architecture.layers))
+        self.last = len(spec.architecture.layers)
         self.dropout: DropoutScalars | None = None
 
     def signal(self, name: str, level: int, width: int = 0) -> Matrix:
@@ -64,7 +65,7 @@ class BlockSignals:
     def per_row(self, name: str, code: str = "") -> Matrix:
         return self.program.buffer(dense((name, self.algebra.thread), code or self.spec.code, self.rows, 1))
 
-    def fetch(self, algebra: Algebra, space: str, out: Matrix, first: int = 0, count: int = 0) -> None:
+    def copy_in(self, algebra: Algebra, space: str, out: Matrix, first: int = 0, count: int = 0) -> None:
         """Copy this block's rows of one of the caller's arrays, or `count` of their columns."""
         table, columns = dense(space, out.code, self.spec.n_rows, out.width), (first, count or out.width)
         algebra.fetch(table.columns(*columns), out.columns(*columns), self.order, self.ahead)

@@ -28,9 +28,8 @@ class ThreadPool:
         self._states = self.mailboxes[:: control.MAILBOX_BYTES // 8]
         self._enter, self._depth = entry(target), 0
         arguments = (give_way(), self.mailboxes.ctypes.data)
-        self._routine = np.array(
-            [*control.call_words(kernel_address(target, control.help_out), arguments), 0], np.int64
-        )
+        words = control.call_words(kernel_address(target, control.help_out), arguments)
+        self._routine = np.array([*words, 0], np.int64)
         self._helpers: list[threading.Thread] = []
 
     @contextmanager
@@ -59,7 +58,7 @@ class ThreadPool:
         self._enter(self._routine.ctypes.data, number)
 
 
-def stoppably(call: Callable[[], None], stop: Array) -> None:
+def call_interruptibly(call: Callable[[], None], stop: Array) -> None:
     """Make a long native call on a thread of its own, so that this one can take Ctrl-C and set `stop`."""
     # Ctrl-C can strike between any two lines, and an interrupted `join` would take the thread for ended.
     ended: SimpleQueue[None] = SimpleQueue()

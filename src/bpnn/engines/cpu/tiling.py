@@ -25,6 +25,9 @@ class TileRun(NamedTuple):
     length: int
     tile: int
 
+    def tiles(self, lanes: int) -> int:
+        return -(-self.length // (self.tile * lanes))
+
 
 class Method(NamedTuple):
     cycles: float
@@ -64,15 +67,11 @@ def outer_tile(
         for height in range(tallest, max(tallest - 3, 0), -1):
             calls = list(product(even_runs(rows, height), vector_runs(columns, lanes, width)))
             cycles = sum(
-                down.length
-                // down.tile
-                * -(-across.length // (across.tile * lanes))
-                * _step_cycles(down.tile, across.tile)
+                down.tiles(1) * across.tiles(lanes) * _step_cycles(down.tile, across.tile)
                 for down, across in calls
             )
-            options.append(
-                (cycles * (1 + 0.015 * (len(calls) - 1)), height, width)
-            )  # each is a kernel to compile
+            # Each call is a kernel to compile.
+            options.append((cycles * (1 + 0.015 * (len(calls) - 1)), height, width))
     return min(options)
 
 
@@ -88,9 +87,8 @@ def dot_height(target: CpuTarget) -> int:
 
 def transpose_cycles(target: CpuTarget, source: Matrix) -> float:
     lanes, piece = lanes_for(target, source.code, source.height), 16 // source.size
-    return (
-        CALL_CYCLES + -(-source.height // lanes) * (-(-source.width // piece) + 1) * max(lanes, piece) * 0.9
-    )
+    pieces = -(-source.height // lanes) * (-(-source.width // piece) + 1)
+    return CALL_CYCLES + pieces * max(lanes, piece) * 0.9
 
 
 def elementwise_cycles(target: CpuTarget, matrix: Matrix) -> float:
@@ -113,9 +111,8 @@ def _methods(target: CpuTarget, a: Matrix, b: Matrix, c: Matrix, transposed: boo
         outer *= 1.05 if a.column_stride % 512 else 1.4
     outer += elementwise_cycles(target, c) + (0 if b.has_vector_rows else transpose_cycles(target, b.T))
     if not c.has_vector_rows:
-        return [
-            Method(outer + transpose_cycles(target, c) + elementwise_cycles(target, c.T), False, transposed)
-        ]
+        cycles = outer + transpose_cycles(target, c) + elementwise_cycles(target, c.T)
+        return [Method(cycles, False, transposed)]
     if not (a.has_vector_rows and b.T.has_vector_rows):
         return [Method(outer, False, transposed)]
     height, width = min(rows, dot_height(target)), min(columns, DOT_WIDTH)

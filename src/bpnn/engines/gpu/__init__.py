@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from functools import cached_property
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ from bpnn.errors import SettingError
 from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, Inputs
+from bpnn.support.caching import cached_property
 
 if TYPE_CHECKING:
     from bpnn.engines.gpu.device import Device

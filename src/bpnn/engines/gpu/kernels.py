@@ -11,9 +11,9 @@ import triton
 import triton.language as tl
 
 from bpnn.engines import fused
-from bpnn.engines.gpu import device, formulas, plan
+from bpnn.engines.gpu import device, plan
 from bpnn.engines.gpu.tracing import traced
-from bpnn.nn import layers
+from bpnn.nn import dropout, layers
 
 INTERPRETED = tl.constexpr(device.INTERPRETED)
 SMALL, NONE = tl.constexpr(plan.SMALL_TILE), tl.constexpr(plan.NONE)
@@ -35,13 +35,14 @@ SUMS, N_SUMS, BLOCK, N_PENALISED = _places(plan.TileOp._fields, "sums n_sums blo
 ACTIVATION, KEYS, SLOT = _places(plan.TileOp._fields, "activation keys slot")
 LABELLED, WEIGHTED, N_SLOTS = _places(plan.Header._fields, "labelled weighted n_slots")
 MOVED, STATE_0, STATE_1, FACTORS = _places(plan.Header._fields, "moved state_0 state_1 factors")
-N_NUMBERS, N_TERMS, N_MIXTURES = _places(plan.Header._fields, "n_numbers n_terms n_mixtures")
+N_NUMBERS, N_TERMS, N_MIXTURES = _places(plan.Header._fields, "numbers terms mixtures")
 START, N_ROWS, DROPOUT, DROPOUT_KEY = _places(plan.STEP, "start n_rows dropout dropout_key")
 INVERSE_WEIGHT, SIZE, DECAY, SHRINK = _places(plan.STEP, "inverse_weight size decay shrink")
 (CONSTANTS,) = _places(plan.STEP, "constant_0")
 
-_drop, _wave, _frequency_gradient = map(traced, (formulas.drop, layers.wave, layers.frequency_gradient))
-_exp_of_difference, _logarithm = traced(fused.exp_of_difference), traced(fused.logarithm)
+_row_keys, _drop = traced(fused.row_keys, 2), traced(dropout.drop, 4)
+_wave, _frequency_gradient = traced(layers.wave, 3), traced(layers.frequency_gradient, 2)
+_exp_of_difference, _logarithm = traced(fused.exp_of_difference, 2), traced(fused.logarithm, 1)
 
 
 @triton.jit(do_not_specialize=["first_op", "last_op", "first_step", "n_steps"])
@@ -54,14 +55,14 @@ def walk(
     X,
     Y,
     weights,
-    vectors,
+    flat,
     signals,
     first_op,
     last_op,
     first_step,
     n_steps,
     activate: tl.constexpr,
-    loss_terms: tl.constexpr,
+    loss: tl.constexpr,
     update: tl.constexpr,  # None if nothing is learned
     SOFTMAX: tl.constexpr,
     CHAIN_RULE: tl.constexpr,
@@ -82,38 +83,23 @@ def walk(
             for tile in tl.range(tl.program_id(0), n_tiles, tl.num_programs(0), disable_licm=True):
                 slot = logged + tl.load(op + SLOT) + tile
                 if kind == FETCH:
-                    _fetch(table, op, tile, listed, n_rows, X, vectors, signals, EMBEDS)
+                    _fetch(table, op, tile, listed, n_rows, X, flat, signals, EMBEDS)
                 elif kind == FORWARD:
-                    _forward(
-                        table, op, tile, step, listed, n_rows, vectors, signals, activate, TILE, PRODUCTS
-                    )
+                    _forward(table, op, tile, step, listed, n_rows, flat, signals, activate, TILE, PRODUCTS)
                 elif kind == LOSS:
                     _loss(
-                        table,
-                        op,
-                        tile,
-                        slot,
-                        listed,
-                        n_rows,
-                        Y,
-                        weights,
-                        signals,
-                        loss_terms,
-                        SOFTMAX,
-                        CHAIN_RULE,
+                        table, op, tile, slot, listed, n_rows, Y, weights, signals, loss, SOFTMAX, CHAIN_RULE
                     )
                 elif update is not None:
                     if kind == BACKWARD:
-                        _backward(op, tile, n_rows, vectors, signals, TILE, PRODUCTS)
+                        _backward(op, tile, n_rows, flat, signals, TILE, PRODUCTS)
                     elif kind == UPDATE:
-                        _update_from_parts(table, op, tile, step, slot, vectors, signals, update)
+                        _update_from_parts(table, op, tile, step, slot, flat, signals, update)
                     elif kind == EMBEDDING_GRADIENT:
                         if EMBEDS:
-                            _embedding_gradient(table, op, tile, n_rows, vectors, signals)
+                            _embedding_gradient(table, op, tile, n_rows, flat, signals)
                     elif PRODUCTS != "cublas":
-                        _gradient(
-                            table, op, tile, step, slot, n_rows, vectors, signals, update, TILE, PRODUCTS
-                        )
+                        _gradient(table, op, tile, step, slot, n_rows, flat, signals, update, TILE, PRODUCTS)
             tl.debug_barrier()  # other threads will read what each has stored
 
 
@@ -159,7 +145,7 @@ def _embedding(table):
 
 
 @triton.jit
-def _fetch(table, op, tile, listed, n_rows, X, vectors, signals, EMBEDS: tl.constexpr):
+def _fetch(table, op, tile, listed, n_rows, X, flat, signals, EMBEDS: tl.constexpr):
     """a[1] = x for the step's rows, or their embedding."""
     row, unit = _indices(op, tile, SMALL)
     n_in, n_out = tl.load(op + N_IN), tl.load(op + N_OUT)
@@ -168,7 +154,7 @@ def _fetch(table, op, tile, listed, n_rows, X, vectors, signals, EMBEDS: tl.cons
     a = tl.load(own_row + unit, inside & (unit < n_in), 0.0)
     if EMBEDS:
         numbers, terms, _, phases, mixing, gains = _embedding(table)
-        own, mixed, beyond = vectors + tl.load(op + BLOCK), (unit >= n_in) & (unit < n_out), unit - n_in
+        own, mixed, beyond = flat + tl.load(op + BLOCK), (unit >= n_in) & (unit < n_out), unit - n_in
         x = tl.load(own_row + beyond % numbers, inside & mixed, 0.0)
         for term in range(terms):
             place = own + term * numbers + beyond % numbers
@@ -188,7 +174,7 @@ def _forward(
     step,
     listed,
     n_rows,
-    vectors,
+    flat,
     signals,
     activate: tl.constexpr,
     TILE: tl.constexpr,
@@ -197,7 +183,7 @@ def _forward(
     """z[l+1] = W[l]ᵀ a[l] + b[l] and, in a hidden layer, a[l+1] = f(z[l+1])."""
     row, unit = _indices(op, tile, TILE)
     n_in, n_out = tl.load(op + N_IN), tl.load(op + N_OUT)
-    inputs, W = signals + tl.load(op + A_IN) + row * (n_in + 1), vectors + tl.load(op + BLOCK) + unit
+    inputs, W = signals + tl.load(op + A_IN) + row * (n_in + 1), flat + tl.load(op + BLOCK) + unit
     if PRODUCTS == "cublas":
         a = _made_by_cublas(op, signals, row, unit, n_rows, n_out)
     else:
@@ -211,17 +197,17 @@ def _forward(
             step_key = tl.load(step + DROPOUT_KEY).to(tl.int64).to(tl.uint32)
             row_number = tl.load(listed + row, row < n_rows, 0).to(tl.uint32)
             unit_key = tl.load(table + tl.load(op + KEYS) + unit, unit < n_out, 0).to(tl.uint32)
-            a, slope = _drop(a, slope, step_key, row_number, unit_key, share)
+            a, slope = _drop(a, slope, _row_keys(row_number, step_key) + unit_key, share)
         tl.store(at + tl.load(op + SLOPE), slope, inside)
     tl.store(at + tl.load(op + A_OUT), a, inside)
 
 
 @triton.jit
-def _output_terms(z, y, labelled, weight, largest, log_sum, unit, inside, loss_terms: tl.constexpr):
+def _output_terms(z, y, labelled, weight, largest, log_sum, unit, inside, loss: tl.constexpr):
     """`z` and `y` point to the start of each row."""
     target = tl.load(y + tl.where(labelled, 0, unit), inside, 0.0)
     target = tl.where(labelled, (target == unit.to(target.dtype)).to(target.dtype), target)
-    return loss_terms(tl.load(z + unit, inside, 0.0) - largest - log_sum, target, weight)
+    return loss(tl.load(z + unit, inside, 0.0) - largest - log_sum, target, weight)
 
 
 @triton.jit
@@ -235,7 +221,7 @@ def _loss(
     Y,
     weights,
     signals,
-    loss_terms: tl.constexpr,
+    loss: tl.constexpr,
     SOFTMAX: tl.constexpr,
     CHAIN_RULE: tl.constexpr,
 ):
@@ -259,18 +245,16 @@ def _loss(
     if CHAIN_RULE:
         for start in range(0, n_out, SMALL):
             inside = present & (start + span < n_out)
-            terms = _output_terms(z, y, labelled, weight, largest, log_sum, start + span, inside, loss_terms)
+            terms = _output_terms(z, y, labelled, weight, largest, log_sum, start + span, inside, loss)
             pull += tl.sum(tl.where(inside, terms[1], 0.0), 1, keep_dims=True)
     losses = tl.full((SMALL, SMALL), 0, tl.float64)
     for start in range(0, n_out, SMALL):
         unit = start + span
         inside = present & (unit < n_out)
-        loss, delta, curvature, a = _output_terms(
-            z, y, labelled, weight, largest, log_sum, unit, inside, loss_terms
-        )
+        own, delta, curvature, a = _output_terms(z, y, labelled, weight, largest, log_sum, unit, inside, loss)
         if CHAIN_RULE:
             delta -= a * pull
-        losses += tl.where(inside, loss, 0.0).to(tl.float64)
+        losses += tl.where(inside, own, 0.0).to(tl.float64)
         tl.store(at + tl.load(op + A_OUT) + unit, a, inside)
         tl.store(at + tl.load(op + DELTA_OUT) + unit, delta, inside)
         tl.store(at + tl.load(op + SLOPE) + unit, curvature, inside)
@@ -278,20 +262,19 @@ def _loss(
 
 
 @triton.jit
-def _backward(op, tile, n_rows, vectors, signals, TILE: tl.constexpr, PRODUCTS: tl.constexpr):
+def _backward(op, tile, n_rows, flat, signals, TILE: tl.constexpr, PRODUCTS: tl.constexpr):
     """δ[l] = (W[l] δ[l+1]) · f'(z[l])."""
     row, unit = _indices(op, tile, TILE)
     n_in, n_out, slope = tl.load(op + N_IN), tl.load(op + N_OUT), tl.load(op + SLOPE)
     later = signals + tl.load(op + DELTA_OUT) + row * (n_out + 1)
-    W = vectors + tl.load(op + BLOCK) + unit * n_out
+    W = flat + tl.load(op + BLOCK) + unit * n_out
     if PRODUCTS == "cublas":
         delta = _made_by_cublas(op, signals, row, unit, n_rows, n_in)
     else:
         delta = _product(later, row < n_rows, 1, W, unit < n_in, 1, 0, n_out, PRODUCTS)
     inside, at = (row < n_rows) & (unit < n_in), signals + row * (n_in + 1) + unit
-    tl.store(
-        at + tl.load(op + DELTA_IN), delta * tl.load(at + slope, _only_if(slope != NONE, inside), 1.0), inside
-    )
+    delta *= tl.load(at + slope, _only_if(slope != NONE, inside), 1.0)
+    tl.store(at + tl.load(op + DELTA_IN), delta, inside)
 
 
 @triton.jit
@@ -302,7 +285,7 @@ def _gradient(
     step,
     slot,
     n_rows,
-    vectors,
+    flat,
     signals,
     update: tl.constexpr,
     TILE: tl.constexpr,
@@ -318,19 +301,19 @@ def _gradient(
     grad = _product(a, source <= n_in, n_in + 1, delta, unit < n_out, n_out + 1, first, last, PRODUCTS)
     inside, index = (source <= n_in) & (unit < n_out), source * n_out + unit
     if tl.load(op + SUMS) == NONE:
-        _update(table, op, step, slot, vectors, index, inside, grad, update)
+        _update(table, op, step, slot, flat, index, inside, grad, update)
     else:
         tl.store(signals + tl.load(op + SUMS) + part * (n_in + 1) * n_out + index, grad, inside)
 
 
 @triton.jit
-def _embedding_gradient(table, op, tile, n_rows, vectors, signals):
+def _embedding_gradient(table, op, tile, n_rows, flat, signals):
     """The sums over a band of rows, which is one part."""
     row, unit = _indices(op, tile, SMALL)
     n_in, n_out = tl.load(op + N_IN), tl.load(op + N_OUT)
     numbers, terms, mixtures, phases, mixing, gains = _embedding(table)
     inside, at = (row < n_rows) & (unit < n_out), signals + row * (n_out + 1) + unit
-    own = vectors + tl.load(op + BLOCK) + unit
+    own = flat + tl.load(op + BLOCK) + unit
     sums = signals + tl.load(op + SUMS) + tile // tl.load(op + ACROSS) * (gains + n_out) + unit
     deltas, before_gains = at + tl.load(op + DELTA_OUT), tl.load(at + tl.load(op + SLOPE), inside, 0.0)
     tl.store(sums + gains, _over_rows(tl.load(deltas, inside, 0.0) * before_gains), unit < n_out)
@@ -343,9 +326,8 @@ def _embedding_gradient(table, op, tile, n_rows, vectors, signals):
             for_wave = tl.full(wave.shape, 0, wave.dtype)
             for mixture in range(mixtures):
                 output, share = n_in + mixture * numbers, mixing + mixture * terms * numbers + place
-                delta = tl.load(deltas + output, inside & waved, 0.0) * tl.load(
-                    own + gains + output, waved, 0.0
-                )
+                delta = tl.load(deltas + output, inside & waved, 0.0)
+                delta *= tl.load(own + gains + output, waved, 0.0)
                 tl.store(sums + share, _over_rows(delta * wave), waved)
                 for_wave += delta * tl.load(own + share, waved, 0.0)
             tl.store(sums + place, _over_rows(_frequency_gradient(for_wave * slope, before_gains)), waved)
@@ -358,19 +340,19 @@ def _over_rows(values):
 
 
 @triton.jit
-def _update_from_parts(table, op, tile, step, slot, vectors, signals, update: tl.constexpr):
+def _update_from_parts(table, op, tile, step, slot, flat, signals, update: tl.constexpr):
     count = tl.load(op + N_OUT)
     index = tile * SMALL * SMALL + tl.arange(0, SMALL * SMALL).to(tl.int64)
     grad = tl.full(index.shape, 0, tl.float64)
     for part in range(tl.load(op + N_SUMS)):
         grad += tl.load(signals + tl.load(op + SUMS) + part * count + index, index < count, 0.0)
-    _update(table, op, step, slot, vectors, index, index < count, grad.to(vectors.dtype.element_ty), update)
+    _update(table, op, step, slot, flat, index, index < count, grad.to(flat.dtype.element_ty), update)
 
 
 @triton.jit
-def _update(table, op, step, slot, vectors, index, inside, grad, update: tl.constexpr):
+def _update(table, op, step, slot, flat, index, inside, grad, update: tl.constexpr):
     """Move these of the operation's parameters, and log their squares. A batch of weight 0 moves none."""
-    at, inside = vectors + tl.load(op + BLOCK) + index, _only_if(tl.load(step + INVERSE_WEIGHT) != 0, inside)
+    at, inside = flat + tl.load(op + BLOCK) + index, _only_if(tl.load(step + INVERSE_WEIGHT) != 0, inside)
     moved, factors = tl.load(table + MOVED), tl.load(table + FACTORS)
     first, second = tl.load(table + STATE_0), tl.load(table + STATE_1)
     weight, first_state, second_state, square = update(

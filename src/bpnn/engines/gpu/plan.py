@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from enum import IntEnum
-from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import numpy as np
 
 from bpnn.nn.dropout import unit_keys
 from bpnn.nn.layers import Architecture, Dense, PeriodicEmbedding
+from bpnn.support.caching import cached_property
 
 SMALL_TILE, LARGE_TILE = 32, 64  # rows and columns. Only products use the large one.
 LARGE_TILES = 128  # a product with this many gives about every multiprocessor one
@@ -61,9 +61,9 @@ class Header(NamedTuple):
     state_0: int = NONE
     state_1: int = NONE
     factors: int = NONE
-    n_numbers: int = 0
-    n_terms: int = 0
-    n_mixtures: int = 0
+    numbers: int = 0  # these three are the embedding's
+    terms: int = 0
+    mixtures: int = 0
     n_slots: int = 0
 
 
@@ -82,6 +82,8 @@ class StepPlan:
 
     def __init__(self, architecture: Architecture, rows: int, header: Header, may_use_cublas: bool) -> None:
         self.architecture, self.rows, self.learns = architecture, rows, header.moved != NONE
+        last_vector = max(0, header.moved, header.state_0, header.state_1, header.factors)
+        self.n_vectors = 1 + last_vector // architecture.n_parameters
         self.header, widths, hidden = header, architecture.widths, architecture.dense_layers[:-1]
         self.hidden = tuple(sorted({layer.activation for layer in hidden})) or ("identity",)
         large = _tiles(rows, LARGE_TILE) * _tiles(max(widths[1:]), LARGE_TILE) >= LARGE_TILES
@@ -118,10 +120,8 @@ class StepPlan:
         """Whether one multiprocessor would be done before all the phases could be launched."""
         work = 0
         for op in self.ops:
-            depth = {OpKind.FORWARD: op.n_in, OpKind.BACKWARD: op.n_out, OpKind.GRADIENT: self.rows}.get(
-                op.kind, 1
-            )
-            work += op.n_tiles * _tiles(depth, SMALL_TILE)
+            depths = {OpKind.FORWARD: op.n_in, OpKind.BACKWARD: op.n_out, OpKind.GRADIENT: self.rows}
+            work += op.n_tiles * _tiles(depths.get(op.kind, 1), SMALL_TILE)
         return not self.by_cublas and work <= LAUNCH_TILES * len(self.phases)
 
     def signal(self, width: int) -> int:
@@ -194,9 +194,7 @@ class GpuEmbedding(GpuLayer):
 
     def forward(self) -> Iterator[TileOp]:
         plan, layer = self.plan, self.layer
-        plan.header = plan.header._replace(
-            n_numbers=layer.numbers, n_terms=layer.terms, n_mixtures=layer.mixtures
-        )
+        plan.header = plan.header._replace(numbers=layer.numbers, terms=layer.terms, mixtures=layer.mixtures)
         yield self.op(OpKind.FETCH, plan.rows, layer.n_out, SMALL_TILE)
 
     def gradient(self) -> TileOp:

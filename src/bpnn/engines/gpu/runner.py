@@ -3,17 +3,19 @@
 from contextlib import nullcontext
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 
+from bpnn.engines import fused
 from bpnn.engines.cancellation import check_cancelled
-from bpnn.engines.gpu import formulas
 from bpnn.engines.gpu.device import DEVICE_LOCK, Device, Tensor
 from bpnn.engines.gpu.kernels import walk
 from bpnn.engines.gpu.plan import STEP, OpKind, StepPlan, TileOp
 from bpnn.engines.gpu.tracing import traced
+from bpnn.nn import Namespace, Value
+from bpnn.nn.activations import ACTIVATIONS
 from bpnn.nn.losses import Loss
 from bpnn.nn.optimizers import Optimizer
 from bpnn.support.arrays import Array
@@ -22,42 +24,52 @@ GRAPH_STEPS = (16, 1)
 WORKSPACE = "cuBLAS", 2**25, "Use a smaller network or batch"
 
 
-class Buffers(NamedTuple):
-    """The kernel's arrays that outlast a plan."""
+def _activate(xp: Namespace, names: tuple[str, ...], which: Value, z: Value) -> tuple[Value, ...]:
+    """Return the value and slope of names[which]. Most networks have only one."""
+    results: tuple[Value, ...] = ACTIVATIONS[names[0]](xp, z)
+    for number, name in enumerate(names[1:]):
+        pairs = zip(ACTIVATIONS[name](xp, z), results, strict=True)
+        results = tuple(xp.where(which > number, own, earlier) for own, earlier in pairs)
+    return results
 
-    numbers: Tensor  # row numbers, int64
-    data: list[Tensor]  # X, Y and the rows' weights
-    vectors: Tensor  # the parameters, and whatever else has their shape
+
+def _update(xp: Namespace, form: fused.Update, grad: Value, weight: Value, *rest: Value) -> tuple[Value, ...]:
+    """Return the next weight, two states and the penalised square. What an optimizer lacks passes through."""
+    # As the kernel lists them: the inverse weight and the step size; then decay, shrink, mask and factor.
+    state, scalars, constants, options = rest[:2], rest[2:4], rest[4:9], rest[9:]
+    inputs = (*state[: form.n_state], *scalars, *constants[: form.n_constants], *options)
+    *moved, square = fused.update(xp, form, grad, weight, *inputs)
+    return *moved, *state[form.n_state :], square
 
 
 class Runner:
+    """`data` is X, Y and the rows' weights. `numbers` lists the rows of the steps to come."""
+
     def __init__(
-        self,
-        device: Device,
-        plan: StepPlan,
-        buffers: Buffers,
-        dtype: np.dtype[Any],
-        most_steps: int,
-        loss: Loss,
-        optimizer: Optimizer | None = None,
-        bf16: bool = False,
-    ) -> None:
-        self.device, self.plan, self.buffers = device, plan, buffers
+        self, device: Device, plan: StepPlan, data: list[Tensor], most_steps: int, loss: Loss,
+        optimizer: Optimizer, bf16: bool = False,
+    ) -> None:  # fmt: skip
+        self.device, self.plan, self.data, architecture = device, plan, data, plan.architecture
+        dtype = str(data[0].dtype).removeprefix("torch.")
+        self.numbers = device.ones((most_steps * plan.rows,), np.int64, "The list of rows")
+        self.vectors = device.ones((plan.n_vectors, architecture.n_parameters), dtype, "The network")
         self.table = device.copy_of(plan.table, np.int64, "The plan")
         self.clock = device.ones((1,), np.int64, "The plan")  # the step that a graph starts from
         self.schedule = device.ones((most_steps, len(STEP)), float, "The plan")
         self.log = device.ones((most_steps, plan.n_slots), float, "The plan")
         self.signals = device.ones((plan.n_signals,), dtype, f"A batch of {plan.rows:,} rows")
         self.graphs: dict[tuple[int, int], Any] = {}
-        output = plan.architecture.activations[-1]
+        output, terms = architecture.activations[-1], ("loss", "delta", "curvature", "a")
+        # Always with decay, shrinking and factors: 0, 0 and 1 change nothing, and fewer kernels are compiled.
+        form = fused.Update(optimizer.formula, optimizer.n_state, len(optimizer.constants), True, True, True)
         with DEVICE_LOCK:
             self.choices = {
-                "activate": traced(formulas.activate, plan.hidden),
-                "loss_terms": traced(formulas.loss_terms, loss, output),
-                "update": traced(formulas.update, formulas.update_form(optimizer)) if optimizer else None,
+                "activate": traced(_activate, 2, plan.hidden),
+                "loss": traced(fused.loss_terms, 3, loss, output, False, terms),
+                "update": traced(_update, 15, form) if plan.learns else None,
                 "SOFTMAX": output == "softmax",
                 "CHAIN_RULE": loss.needs_softmax_chain_rule(output),
-                "EMBEDS": plan.header.n_numbers > 0,
+                "EMBEDS": plan.header.numbers > 0,
                 "TILE": plan.tile,
                 "PRODUCTS": "cublas" if plan.by_cublas else "bf16" if bf16 else "ieee",
                 "num_warps": 8,
@@ -94,20 +106,17 @@ class Runner:
         return _matrix(self.signals, place, n_rows, width + 1)
 
     def _launch(self, grid: tuple[int, int], *ops_and_steps: int) -> None:
-        numbers, data, vectors = self.buffers
-        arrays = (self.table, self.clock, self.schedule, self.log, numbers, *data, vectors, self.signals)
-        with (
-            DEVICE_LOCK,
-            np.errstate(all="ignore"),
-        ):  # the interpreter computes with NumPy, even outside the masks
-            walk[grid](*arrays, *ops_and_steps, **self.choices)
+        arrays = (self.table, self.clock, self.schedule, self.log, self.numbers, *self.data, self.vectors)
+        # The interpreter computes with NumPy, even outside the masks.
+        with DEVICE_LOCK, np.errstate(all="ignore"):
+            walk[grid](*arrays, self.signals, *ops_and_steps, **self.choices)
 
     def _multiply(self, ops: list[TileOp], n_rows: int) -> None:
         """Have cuBLAS make the products that these operations start from, if the plan says so."""
         for op in ops:
             if self.plan.by_cublas and op.kind in (OpKind.FORWARD, OpKind.BACKWARD, OpKind.GRADIENT):
                 a, delta = self.signal(op.a_in, n_rows, op.n_in), self.signal(op.delta_out, n_rows, op.n_out)
-                W = _matrix(self.buffers.vectors[0], op.block, op.n_in, op.n_out)
+                W = _matrix(self.vectors[0], op.block, op.n_in, op.n_out)
                 left, right = {
                     OpKind.FORWARD: (a[:, :-1], W),
                     OpKind.BACKWARD: (delta[:, :-1], W.T),

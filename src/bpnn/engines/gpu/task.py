@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from contextlib import nullcontext
-from functools import cached_property
 
 import numpy as np
 import torch
@@ -11,12 +10,13 @@ import torch
 from bpnn.engines import fused, textbook
 from bpnn.engines.gpu.device import Device, Tensor, cublas_is_exact
 from bpnn.engines.gpu.plan import Header, StepPlan
-from bpnn.engines.gpu.runner import Buffers, Runner
+from bpnn.engines.gpu.runner import Runner
 from bpnn.engines.interface import Descent, Rows, StepLog, Stepper, Steps, require
 from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
 from bpnn.nn.optimizers import sgd
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
 
 BLOCK_NUMBERS = 2**24  # in a block's activations, or in its Jacobian
 RUN_NUMBERS = 2**20  # in a run's list of rows, or in its log
@@ -44,7 +44,7 @@ class GpuTask:
 
     def loss_and_gradient(self, parameters: Array) -> tuple[float, Array]:
         loss = self._sum(self._backward, parameters)
-        return loss, self.device.read(self._backward.buffers.vectors[1])
+        return loss, self.device.read(self._backward.vectors[1])
 
     def gauss_newton(self, parameters: Array) -> tuple[float, Array, Array]:
         """The products are cuBLAS's, in float64: PyTorch's global settings may turn float32 into TF32."""
@@ -87,19 +87,16 @@ class GpuTask:
         count, (starts, lengths) = self.architecture.n_parameters, self._blocks
         header = self.header._replace(moved=count) if learns else self.header
         plan = StepPlan(self.architecture, int(lengths.max()), header, cublas_is_exact(self.dtype))
-        numbers = self.device.copy_of(np.arange(self.n_rows), np.int64, "The list of rows")
-        buffers = Buffers(
-            numbers, self.data, self.device.ones((1 + learns, count), self.dtype, "The network")
-        )
-        optimizer = sgd() if learns else None
-        return Runner(self.device, plan, buffers, self.dtype, len(starts), self.loss_function, optimizer)
+        runner = Runner(self.device, plan, self.data, len(starts), self.loss_function, sgd())
+        self.device.write(runner.numbers, np.arange(self.n_rows, dtype=np.int64))
+        return runner
 
     def _write(self, runner: Runner, parameters: Array) -> None:
         require(parameters.shape == (self.architecture.n_parameters,), "bad parameters")
-        self.device.write(runner.buffers.vectors[0], parameters)
+        self.device.write(runner.vectors[0], parameters)
         if runner.plan.learns:
             with self.device.on_stream():
-                runner.buffers.vectors[1].zero_()
+                runner.vectors[1].zero_()
 
     def _sum(self, runner: Runner, parameters: Array) -> float:
         self._write(runner, parameters)
@@ -110,7 +107,7 @@ class GpuTask:
 def _jacobians(runner: Runner, n_rows: int) -> Iterator[Tensor]:
     """Yield pieces of J for the block just run, scaled so that Σ JᵀJ carries the loss's curvature."""
     plan, architecture = runner.plan, runner.plan.architecture
-    widths, parameters = architecture.widths, runner.buffers.vectors[0].double()
+    widths, parameters = architecture.widths, runner.vectors[0].double()
     most = max(1, BLOCK_NUMBERS // len(parameters))
     for rows in (slice(first, first + most) for first in range(0, n_rows, most)):
 
@@ -142,23 +139,17 @@ class GpuStepper:
 
         names = ["moved", "state_0", "state_1"][: len(self.arrays)]
         names += ["factors"] * (descent.rate_factors is not None)
-        vectors = device.ones((len(names), count), task.dtype, "The network")
-        if descent.rate_factors is not None:
-            device.write(vectors[-1], descent.rate_factors)
         header = task.header._replace(**{name: row * count for row, name in enumerate(names)})
         bf16 = descent.bf16 and task.dtype == np.float32
         plan = StepPlan(task.architecture, size, header, cublas_is_exact(task.dtype) and not bf16)
         self.most_steps = min(max(1, RUN_NUMBERS // max(size, plan.n_slots)), RUN_STEPS)
-        buffers = Buffers(
-            device.ones((self.most_steps * size,), np.int64, "The list of rows"), task.data, vectors
-        )
-        self.runner = Runner(
-            device, plan, buffers, task.dtype, self.most_steps, task.loss_function, descent.rule, bf16
-        )
+        self.runner = Runner(device, plan, task.data, self.most_steps, task.loss_function, descent.rule, bf16)
+        if descent.rate_factors is not None:
+            device.write(self.runner.vectors[-1], descent.rate_factors)
 
     def __call__(self, first_batch: int, steps: Steps) -> StepLog:
         require(0 <= first_batch < self.n_batches, "the first batch is out of range")
-        descent, device, vectors = self.descent, self.task.device, self.runner.buffers.vectors
+        descent, device, vectors = self.descent, self.task.device, self.runner.vectors
         log, done = StepLog(*np.zeros((len(StepLog._fields), len(steps.size)))), 0
         decays = bool(descent.decay or descent.batch_decay)
         for row, array in enumerate(self.arrays):
@@ -184,7 +175,7 @@ class GpuStepper:
         descent, weight, size = self.descent, self.task.rows.weight, self.descent.batch_size
         numbers = np.concatenate(list(self._rows(first_batch, len(steps.size))))
         require(numbers.max() < self.task.n_rows, "the order is out of range")
-        self.task.device.write(self.runner.buffers.numbers, numbers)
+        self.task.device.write(self.runner.numbers, numbers)
         batches = (first_batch + np.arange(len(steps.size))) % self.n_batches
         lengths = np.minimum(size, self.task.n_rows - batches * size)
         starts = lengths.cumsum() - lengths

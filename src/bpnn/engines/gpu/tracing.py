@@ -1,7 +1,6 @@
 """Turns a formula into a Triton function, by running it on values that write down what is done to them."""
 
 import hashlib
-import inspect
 import linecache
 import operator
 from collections.abc import Callable
@@ -71,10 +70,10 @@ _STAND_IN = SimpleNamespace(
 
 
 @cache
-def traced(formula: Callable[..., tuple[Any, ...]], *choices: Any) -> Any:
-    """Return formula(xp, *choices, ...) as a Triton function of its other parameters, which are tensors."""
+def traced(formula: Callable[..., tuple[Any, ...]], n_inputs: int, *choices: Any) -> Any:
+    """Return formula(xp, *choices, *inputs) as a Triton function of the inputs, which are tensors."""
     lines: list[str] = []
-    names = list(inspect.signature(formula).parameters)[1 + len(choices) :]
+    names = [f"x{number}" for number in range(n_inputs)]
     results = formula(_XP, *choices, *(_TracedValue(lines, name) for name in names))
     lines.append("return " + ", ".join(result.name for result in results))
     rest = "\n    ".join([f"({', '.join(names)}):", *lines]) + "\n"

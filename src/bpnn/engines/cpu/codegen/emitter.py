@@ -5,27 +5,17 @@ current block within the rows (or their order), and is all that changes from one
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import llvmlite.ir as ir
 
+from bpnn.engines.cpu.codegen import values
 from bpnn.engines.cpu.codegen.target import CpuTarget
-from bpnn.engines.cpu.codegen.values import (
-    BIT,
-    ELEMENTS,
-    I32,
-    I64,
-    POINTER,
-    IrValue,
-    Operand,
-    call,
-    constant,
-    type_suffix,
-    vector,
-)
+from bpnn.engines.cpu.codegen.values import BIT, ELEMENTS, I32, I64, POINTER, IrValue, Operand, call, vector
 
 VOID = ir.VoidType()
 KERNEL = ir.FunctionType(VOID, [POINTER, I64])
+Visitor = Callable[[IrValue, IrValue | None], None]
 
 
 class Variable:
@@ -67,7 +57,7 @@ class Emitter:
         return self.position.like(number)
 
     def full(self, code: str, lanes: int, number: float) -> IrValue:
-        return self.wrap(constant(vector(ELEMENTS[code], lanes), number))
+        return self.wrap(values.constant(vector(ELEMENTS[code], lanes), number))
 
     def variable(self, start: Operand) -> Variable:
         return Variable(self, self.integer(start))
@@ -92,7 +82,7 @@ class Emitter:
         kind = vector(ELEMENTS[code], lanes) if lanes else ELEMENTS[code]
         if mask is None:
             return self.wrap(self.builder.load(address.ir, typ=kind, align=4))
-        name, zeros = f"llvm.masked.load.{type_suffix(kind)}.p0", ir.Constant(kind, None)
+        name, zeros = f"llvm.masked.load.{values.type_suffix(kind)}.p0", ir.Constant(kind, None)
         return self.wrap(call(self.builder, name, kind, address.ir, I32(4), mask.ir, zeros))
 
     def load_pointer(self, address: IrValue) -> IrValue:
@@ -105,7 +95,7 @@ class Emitter:
         if mask is None:
             self.builder.store(value.ir, address.ir, align=4)
         else:
-            name = f"llvm.masked.store.{type_suffix(value.ir.type)}.p0"
+            name = f"llvm.masked.store.{values.type_suffix(value.ir.type)}.p0"
             call(self.builder, name, VOID, value.ir, address.ir, I32(4), mask.ir)
 
     def first_lanes(self, count: IrValue, lanes: int) -> IrValue:
@@ -138,6 +128,12 @@ class Emitter:
         self.builder.position_at_end(done)
 
     @contextmanager
+    def tiles(self, rows: IrValue, height: int, columns: IrValue, width: int) -> Iterator[list[IrValue]]:
+        """Loop over the first row and column of each tile of a matrix that is not empty."""
+        with self.loop(rows, height, never_empty=True) as r, self.loop(columns, width, never_empty=True) as c:
+            yield [r, c]
+
+    @contextmanager
     def while_(self, condition: Callable[[], IrValue]) -> Iterator[None]:
         head, body, done = (self.function.append_basic_block() for _ in range(3))
         self.builder.branch(head)
@@ -148,24 +144,15 @@ class Emitter:
         self.builder.branch(head)
         self.builder.position_at_end(done)
 
-    @contextmanager
-    def when(self, condition: IrValue) -> Iterator[None]:
-        with self.builder.if_then(condition.ir):
-            yield
+    def when(self, condition: IrValue) -> AbstractContextManager[None]:
+        return self.builder.if_then(condition.ir)
 
     def call_pointer(self, function: IrValue, returns: ir.Type, *arguments: IrValue) -> IrValue:
         signature = ir.FunctionType(returns, [argument.ir.type for argument in arguments])
         callee = self.builder.inttoptr(function.ir, signature.as_pointer())
         return self.wrap(self.builder.call(callee, [argument.ir for argument in arguments]))
 
-    def sweep(
-        self,
-        count: IrValue,
-        lanes: int,
-        ragged: bool,
-        visit: Callable[[IrValue, IrValue | None], None],
-        start: Operand = 0,
-    ) -> None:
+    def sweep(self, count: IrValue, lanes: int, ragged: bool, visit: Visitor, start: Operand = 0) -> None:
         """Call visit(index, mask) for each vector of `count` elements; a ragged last one gets a mask."""
         whole = count & -lanes
         with self.loop(whole, lanes, start) as index:

@@ -9,7 +9,7 @@ import llvmlite.ir as ir
 from bpnn.engines.cpu.codegen.values import I32, I64, IrValue, Operand, call
 
 
-class _Format(NamedTuple):
+class _FloatFormat(NamedTuple):
     integer: ir.IntType
     mantissa: int  # bits
     bias: int  # of the exponent
@@ -17,7 +17,10 @@ class _Format(NamedTuple):
     odd_terms: int
 
 
-_FORMATS = {ir.FloatType(): _Format(I32, 23, 127, 7, 5), ir.DoubleType(): _Format(I64, 52, 1023, 13, 10)}
+_FORMATS = {
+    ir.FloatType(): _FloatFormat(I32, 23, 127, 7, 5),
+    ir.DoubleType(): _FloatFormat(I64, 52, 1023, 13, 10),
+}
 # ln 2 in two parts; the first is short enough that its multiples are exact.
 _LN2_HIGH, _LN2_LOW = 0.693359375, -2.121944400546905827679e-4
 
@@ -87,9 +90,8 @@ def _split_exp(x: IrValue, halved: bool) -> tuple[IrValue, IrValue]:
 def exp(x: IrValue) -> IrValue:
     bias = _FORMATS[x.dtype].bias
     # At the lower bound the halved power is 0; at the upper one, the product overflows.
-    power, fraction = _split_exp(
-        minimum(maximum(x, (1 - bias) * math.log(2)), (bias + 1.4) * math.log(2)), True
-    )
+    bounded = minimum(maximum(x, (1 - bias) * math.log(2)), (bias + 1.4) * math.log(2))
+    power, fraction = _split_exp(bounded, True)
     return (fraction * 2.0 + 2.0) * power
 
 

@@ -10,9 +10,8 @@ class _CopyArguments:
 
     def __init__(self, k: Emitter, ordered: bool) -> None:
         self.k = k
-        self.count, self.columns, self.ahead, self.stride, source_pace, self.out_stride, out_pace = (
-            k.integers(7)
-        )
+        self.count, self.columns, self.ahead = k.integers(3)
+        self.stride, source_pace, self.out_stride, out_pace = k.integers(4)
         source, out = k.pointers(2)
         self.source, self.out = source + k.position * source_pace, out + k.position * out_pace
         self.order = (k.pointers(1)[0], k.integers(1)[0] - 1) if ordered else None
@@ -78,10 +77,7 @@ def transpose_rows(
 def pair_columns(k: Emitter) -> None:
     """Round float32 rows to bf16. An odd last element gets a zero for its partner."""
     rows, lanes = _CopyArguments(k, False), bf16.LANES
-    with (
-        k.loop(rows.count, never_empty=True) as row,
-        k.loop(rows.columns, 2 * lanes, never_empty=True) as column,
-    ):
+    with k.tiles(rows.count, 1, rows.columns, 2 * lanes) as (row, column):
         left, source = rows.columns - column, rows.start(row) + column * 4
         halves = (
             k.load(source + 4 * first, "f", lanes, k.first_lanes(left - first, lanes)) for first in (0, lanes)
@@ -93,20 +89,14 @@ def pair_columns(k: Emitter) -> None:
 def pair_rows(k: Emitter) -> None:
     """Round to bf16 and interleave each two rows into one. An odd last row gets zeros for its partner."""
     rows, lanes = _CopyArguments(k, False), bf16.LANES
-    with (
-        k.loop(rows.count, 2, never_empty=True) as row,
-        k.loop(rows.columns, lanes, never_empty=True) as column,
-    ):
+    with k.tiles(rows.count, 2, rows.columns, lanes) as (row, column):
         left, offset = rows.columns - column, column * 4
         masks = k.first_lanes(left, lanes), k.first_lanes((row + 1 < rows.count).select(left, 0), lanes)
         for r in (0, 1):
             k.prefetch(rows.start_ahead(row + r) + offset)
         halves = (k.load(rows.start(row + r) + offset, "f", lanes, mask) for r, mask in enumerate(masks))
-        k.store(
-            bf16.rounded(*halves, interleaved=True),
-            rows.out + (row >> 1) * rows.out_stride + offset,
-            masks[0],
-        )
+        out = rows.out + (row >> 1) * rows.out_stride + offset
+        k.store(bf16.rounded(*halves, interleaved=True), out, masks[0])
 
 
 def _joined(parts: list[IrValue]) -> IrValue:

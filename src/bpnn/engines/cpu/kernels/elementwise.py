@@ -74,9 +74,8 @@ class Epilogue:
         ]
         for offset, mask, results in zip(offsets, masks, evaluated, strict=True):
             for index, result in zip(self.wiring.outputs, results, strict=False):
-                self.k.store(
-                    result, addresses[index] + offset * SIZES[self.wiring.operands[index].code], mask
-                )
+                size = SIZES[self.wiring.operands[index].code]
+                self.k.store(result, addresses[index] + offset * size, mask)
             if self.wiring.sums:
                 self.total.value += results[-1] if mask is None else mask.select(results[-1], 0.0)
 

@@ -44,10 +44,7 @@ def outer_products(k: Emitter, tile: Tile, adjacent_rows: bool, deep: bool, wiri
     # A small tile splits its sums by depth, or each multiply-add would wait for the one before.
     ways = next(n for n in (4, 2, 1) if n == 1 or (deep and n * tile.height * tile.width <= CHAINS))
 
-    with (
-        k.loop(rows, tile.height, never_empty=True) as row,
-        k.loop(columns, tile.width * lanes, never_empty=True) as column,
-    ):
+    with k.tiles(rows, tile.height, columns, tile.width * lanes) as (row, column):
         a_at, b_at = k.variable(a + row * a_row), k.variable(b + column * b_column)
         partial = [tile.sums(k) for _ in range(ways)]
 
@@ -82,12 +79,8 @@ def outer_products(k: Emitter, tile: Tile, adjacent_rows: bool, deep: bool, wiri
                     k.store(z, spill + (r * line_size + c * vector_size))
             with k.loop(tile.height, never_empty=True) as index:
                 start = spill + index * line_size
-                epilogue.apply(
-                    row + index,
-                    column,
-                    masks,
-                    [k.load(start + c * vector_size, code, lanes) for c in range(tile.width)],
-                )
+                line = [k.load(start + c * vector_size, code, lanes) for c in range(tile.width)]
+                epilogue.apply(row + index, column, masks, line)
     epilogue.finish()
 
 
@@ -109,10 +102,7 @@ def dot_products(k: Emitter, tile: Tile) -> None:
     code, lanes, size = tile.code, tile.lanes, SIZES[tile.code]
     rows, columns, depth, a_row, b_row, out_row = k.integers(6)
     a, b, out = k.pointers(3)
-    with (
-        k.loop(rows, tile.height, never_empty=True) as row,
-        k.loop(columns, tile.width, never_empty=True) as column,
-    ):
+    with k.tiles(rows, tile.height, columns, tile.width) as (row, column):
         a_lines = [a + (row + r) * a_row for r in range(tile.height)]
         b_lines = [b + (column + c) * b_row for c in range(tile.width)]
         sums = tile.sums(k)
@@ -130,9 +120,8 @@ def dot_products(k: Emitter, tile: Tile) -> None:
         for r in range(tile.height):
             start = out + (row + r) * out_row + column * size
             for c in range(0, tile.width, group):
-                k.store(
-                    _lane_sums([total.value for total in sums[r][c : c + group]], group), start + c * size
-                )
+                totals = [total.value for total in sums[r][c : c + group]]
+                k.store(_lane_sums(totals, group), start + c * size)
 
 
 def _lane_sums(vectors: list[IrValue], group: int) -> IrValue:
@@ -140,12 +129,8 @@ def _lane_sums(vectors: list[IrValue], group: int) -> IrValue:
     lanes, count = vectors[0].lanes, len(vectors)
     if count == 1:
         return vectors[0].fold(operator.add)
-    evens = [
-        side + start + index
-        for start in range(0, lanes, group)
-        for side in (0, lanes)
-        for index in range(0, group, 2)
-    ]
+    starts = [side + start for start in range(0, lanes, group) for side in (0, lanes)]
+    evens = [start + index for start in starts for index in range(0, group, 2)]
     vectors = vectors + [vectors[0].like(0.0)] * (group - count)
     while len(vectors) > 1:
         pairs = zip(vectors[::2], vectors[1::2], strict=True)
@@ -160,10 +145,7 @@ def sparse_products(k: Emitter, tile: Tile, index_code: str, ordered: bool, tran
     weights, dense, values, indices, starts = k.pointers(5)
     order = k.pointers(1)[0] if ordered else None
     masks = list(enumerate(tile.last_mask(k, columns)))
-    with (
-        k.loop(rows, never_empty=True) as row,
-        k.loop(columns, tile.width * lanes, never_empty=True) as column,
-    ):
+    with k.tiles(rows, 1, columns, tile.width * lanes) as (row, column):
         source = k.position + row if order is None else k.load_index(order, k.position + row)
         first, end = (k.load_index(starts, source + side, index_code) for side in (0, 1))
         line, (registers,) = dense + row * dense_row + column * size, tile.sums(k)

@@ -58,11 +58,8 @@ def _twister_words(k: Emitter, state: IrValue, out: IrValue, wanted: IrValue) ->
 def _twist(k: Emitter, words: IrValue) -> None:
     # The words wrap round, so they fall into three stretches by where their two neighbours lie.
     near = WORDS - FAR
-    for first, end, following, far in (
-        (0, near, 1, FAR),
-        (near, WORDS - 1, 1, -near),
-        (WORDS - 1, WORDS, 1 - WORDS, -near),
-    ):
+    stretches = (0, near, 1, FAR), (near, WORDS - 1, 1, -near), (WORDS - 1, WORDS, 1 - WORDS, -near)
+    for first, end, following, far in stretches:
         whole = end - (end - first) % LANES
         for start, stop, lanes in ((first, whole, LANES), (whole, end, 1)):
             with k.loop(stop, lanes, start) as index:

@@ -29,12 +29,8 @@ def run_steps(
     position, double = k.variable(k.load(word["first_batch"], "q") * batch_size), ELEMENTS["d"]
 
     def set_scalar(name: str, value: IrValue) -> None:
-        narrowed = (
-            value.convert("fptoui", I32)
-            if name == "dropout_key"
-            else value.convert("fptrunc", ELEMENTS[code])
-        )
-        k.store(narrowed, scalars + 8 * SCALARS.index(name))
+        cast = ("fptoui", I32) if name == "dropout_key" else ("fptrunc", ELEMENTS[code])
+        k.store(value.convert(*cast), scalars + 8 * SCALARS.index(name))
 
     def cell(name: str, step: IrValue) -> IrValue:
         return table + (steps * ROWS.index(name) + step) * 8
@@ -57,9 +53,8 @@ def run_steps(
         if weights is not None:
             weight.value = weight.value.like(0.0)
             with k.loop(end, start=start) as row:
-                weight.value += k.load(weights + k.load_index(order, row) * SIZES[code], code).convert(
-                    "fpext", double
-                )
+                own = k.load(weights + k.load_index(order, row) * SIZES[code], code)
+                weight.value += own.convert("fpext", double)
         with k.when(weight.value.differs(0.0)):
             inverse = 1.0 / weight.value
             set_scalar("inverse_weight", inverse)
