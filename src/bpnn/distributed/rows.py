@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
 from bpnn.streaming.sums import added
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
 
 FAN_IN = 8  # results added in one task
 MOST_REPEATED = 1_000_000  # bytes. Past this the client sends one copy, and the workers pass it on.

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -14,6 +13,7 @@ from bpnn.engines.perceptron import Perceptron, copy_into
 from bpnn.errors import DataError, check_choice
 from bpnn.nn.layers import Architecture
 from bpnn.support.arrays import Array, Inputs
+from bpnn.support.caching import cached_property
 from bpnn.training.validation import check_n_jobs
 
 # From scikit-learn's names to the engine's.

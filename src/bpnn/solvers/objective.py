@@ -2,7 +2,6 @@
 
 import copy
 from contextlib import AbstractContextManager, nullcontext
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from bpnn.nn import Value
 from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
 
 
 class Cost(NamedTuple):
