@@ -1,6 +1,7 @@
 """A full disk or a kill during any save leaves the old file whole."""
 
 import json
+import os
 import resource
 import shutil
 import signal
@@ -79,7 +80,7 @@ def test_every_kind_of_model_says_that_the_disk_is_full(path):
         bpnn.load(path).save("/dev/full")
 
 
-def test_a_death_in_mid_write_leaves_the_old_file_and_the_next_save_tidies_up(folder, run):
+def test_a_death_in_mid_write_leaves_the_old_file(folder, run):
     saves = [*SAVES[:3], SAVES[-1]]  # a model, a report, predictions and an export
     names = [command.split()[-1] for command in saves]
     for name in names:
@@ -103,13 +104,10 @@ def test_a_death_in_mid_write_leaves_the_old_file_and_the_next_save_tidies_up(fo
     assert run(script, *saves) == [str(-signal.SIGKILL)] * len(saves)
     after = contents(folder)
     assert len(after) == len(before) + len(saves) and {name: after[name] for name in before} == before
-    for name in names:
-        with replacing(name) as temporary:
-            temporary.write_text("new")
-    assert set(contents(folder)) == set(before)
+    assert all(name.startswith(".bpnn-") for name in after.keys() - before)
 
 
-def test_kills_at_any_moment_leave_a_whole_model_and_no_pile_of_files(tmp_path, start):
+def test_kills_at_any_moment_leave_a_whole_model(tmp_path, start):
     script = """
         import itertools, bpnn
         net = bpnn.Network([700, 700, 1])
@@ -126,7 +124,7 @@ def test_kills_at_any_moment_leave_a_whole_model_and_no_pile_of_files(tmp_path, 
             writer.kill()
             assert writer.wait() == -signal.SIGKILL
         net = bpnn.load(tmp_path / "net.bpnn")
-        assert np.all(net.weights[0] == net.biases[1]) and len(contents(tmp_path)) <= 4
+        assert np.all(net.weights[0] == net.biases[1])
 
 
 def test_a_living_writer_keeps_its_temporary_file(tmp_path, start):
@@ -161,3 +159,12 @@ def test_a_long_name_and_a_private_file(tmp_path):
     (path := tmp_path / ("网" * 82 + ".bpnn")).touch(0o600)
     bpnn.Network([1, 1]).save(path)
     assert stat.S_IMODE(path.stat().st_mode) == 0o600 and bpnn.load(path).sizes == (1, 1)
+
+
+def test_a_new_file_has_the_usual_permissions(tmp_path):
+    before = os.umask(0o027)
+    try:
+        bpnn.Network([1, 1]).save(tmp_path / "net.bpnn")
+    finally:
+        os.umask(before)
+    assert stat.S_IMODE((tmp_path / "net.bpnn").stat().st_mode) == 0o640

@@ -26,7 +26,8 @@ import scipy.sparse
 import xlsxwriter
 
 from bpnn.errors import BpnnError
-from bpnn.tables import blocks, pieces, read, read_blocks, write_with
+from bpnn.tables import blocks, memory_needed, read, read_blocks, write_with
+from bpnn.tables.formats import chunking
 
 WORDS = [
     *'\n\n\n\r,,;;\t|  ""#%.-()$:/\0\x1a\x0c\xa0\ufeff\u2028，²٣１好é',
@@ -198,7 +199,7 @@ def exercise(path, options, out):
             frames.append(pd.concat([table.frame for table in tables]))
         except BpnnError:
             frames.append(None)
-    blocks.memory_needed(path)
+    memory_needed(path)
     return frames
 
 
@@ -208,7 +209,7 @@ def run(seeds, originals):
     with (
         tempfile.TemporaryDirectory() as folder,
         mock.patch.object(blocks, "BLOCK_BYTES", 200),
-        mock.patch.multiple(pieces, HEAD_ROWS=12, TAIL_ROWS=4),
+        mock.patch.multiple(chunking, HEAD_ROWS=12, TAIL_ROWS=4),
         warnings.catch_warnings(action="error"),
     ):
         for seed in seeds:

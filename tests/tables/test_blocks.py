@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpnn import DataError
-from bpnn.tables import blocks, limits, pieces, read, read_blocks, survey
-from bpnn.tables.blocks import memory_needed
+from bpnn.tables import blocks, limits, memory_needed, read, read_blocks
+from bpnn.tables.formats import chunking
 
 N = 1500
 rng = random.Random(0)
@@ -33,7 +33,7 @@ CLEAN = HEADER + "".join(ROWS)
 @pytest.fixture(autouse=True)
 def tiny_blocks(monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_BYTES", 4000)
-    monkeypatch.setattr(survey, "SAMPLE_BYTES", 8000)
+    monkeypatch.setattr(blocks, "SAMPLE_BYTES", 8000)
 
 
 def with_column(cells, name="c", separator=","):
@@ -58,8 +58,8 @@ def assert_same(path, **options):
     assert list(map(without_share, parts[-1].notes)) == list(map(without_share, whole.notes))
     assert parts[-1].formats == whole.formats
     assert np.array_equal(np.concatenate([p.layout.row_numbers for p in parts]), whole.layout.row_numbers)
-    spelled = [[cell for part in parts for cell in part.layout.original()[-1].to_pylist()]]
-    assert spelled == [whole.layout.original()[-1].to_pylist()]
+    spelled = [[cell for part in parts for cell in part.originals()[-1].to_pylist()]]
+    assert spelled == [whole.originals()[-1].to_pylist()]
     return whole
 
 
@@ -192,12 +192,12 @@ def test_parquet_with_one_row_group(tmp_path):
 def test_the_sample_of_many_small_files_stays_small(tmp_path, monkeypatch):
     for i in range(30):
         (tmp_path / f"{i}.csv").write_text(HEADER + "".join(ROWS[:200]))
-    sizes, settle = [], survey._settle
+    sizes, settle = [], blocks._settle
     monkeypatch.setattr(
-        survey, "_settle", lambda rows, *more: sizes.append(len(rows.kept)) or settle(rows, *more)
+        blocks, "_settle", lambda rows, *more: sizes.append(len(rows.data_rows)) or settle(rows, *more)
     )
     assert len(read(tmp_path).frame) == 6000
-    assert sizes == [pytest.approx(survey.SAMPLE_BYTES / len(CLEAN) * N, rel=0.2)]
+    assert sizes == [pytest.approx(blocks.SAMPLE_BYTES / len(CLEAN) * N, rel=0.2)]
 
 
 def test_a_workbook_is_one_block(workbook):
@@ -234,5 +234,5 @@ def test_rows_start_where_python_s_parser_starts_them(text, padded, end):
     reader = csv.reader(lines, skipinitialspace=padded)
     starts = [0, *(len("".join(lines[: reader.line_num])) for _ in reader)]
     end = min(end, len(text))
-    found = pieces._Rows(b",", True, b"\n", padded).row_start(text.encode(), end)
+    found = chunking._RowScanner(b",", True, b"\n", padded).row_start(text.encode(), end)
     assert found == max(start for start in starts if start <= end)

@@ -43,7 +43,7 @@ def test_files_are_joined_in_the_order_of_their_names(folder):
         "Column 1 ('x'): read as a gap, not being a number: 'oops' in row 5 of part-10.csv.",
     ]
     assert table.where(2, "x") == f"{path / 'part-10.csv'}, row 4, column 2 ('x')"
-    assert table.layout.original()[0].to_pylist() == ["1", "2", "3.5", "oops", "4", "5"]
+    assert table.originals()[0].to_pylist() == ["1", "2", "3.5", "oops", "4", "5"]
     pd.testing.assert_frame_equal(pd.concat(block.frame for block in read_blocks(path)), table.frame)
 
 

@@ -60,13 +60,49 @@ def test_chinese_text(saved, encoding):
         ("gbk", ["合格", "不合格"]),
         ("gb18030", ["1号", "𠀀"]),
         ("utf-16", ["高", "Ø12"]),
-        ("cp1252", ["Größe", "25 °C"]),
+        ("cp1252", ["qualité", "25 °C"]),
     ],
 )
 @pytest.mark.parametrize("plain_rows", [0, 2**16 // 8 - 1, 40_000])
 def test_a_few_words_show_the_encoding_however_late_or_often_they_come(saved, encoding, labels, plain_rows):
     text = "x,c\n" + "1.25,ab\n" * plain_rows + "".join(f"1,{label}\n" for label in labels) * 500
     assert read(saved(text, encoding=encoding)).frame.c[plain_rows:].tolist() == labels * 500
+
+
+LANGUAGES = {
+    "cp1251": ("температура,качество", ["хорошо", "плохо"]),
+    "koi8-r": ("Цена,Город", ["Москва", "Казань"]),
+    "gbk": ("温度,质量等级", ["轻度污染", "优"]),
+    "big5": ("溫度,品質等級", ["優良", "普通"]),
+    "shift_jis": ("温度,品質ランク", ["良い", "普通"]),
+    "euc-kr": ("온도,품질등급", ["좋음", "보통"]),
+    "cp1252": ("température,prix €", ["été", "Besançon"]),
+    "latin-1": ("débit,qualité", ["Zürich", "Köln"]),
+    "cp1250": ("ciśnienie,jakość", ["Łódź", "Gdańsk"]),
+    **dict.fromkeys(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"], ("größe,город", ["北京", "Łódź"])),
+}
+
+
+@pytest.mark.parametrize("encoding", LANGUAGES)
+def test_a_header_or_late_labels_show_the_encoding_among_numbers(saved, encoding):
+    header, labels = LANGUAGES[encoding]
+    numbers = "".join(f"{i / 7:.4f},{i}\n" for i in range(10_000))
+    table = read(saved(f"{header}\n{numbers}", encoding=encoding))
+    assert ",".join(table.frame) == header
+    assert any("The text was read as" in note for note in table.notes) != encoding.startswith("utf-8")
+    text = "x,c\n" + numbers + "".join(f"1.5,{label}\n" for label in labels) * 5
+    assert read(saved(text, encoding=encoding), kinds={"c": "text"}).frame.c.tolist()[-2:] == labels
+
+
+@pytest.mark.parametrize("name", ["MZ é", "ID3°", "é charset=koi8-r", "é <meta charset=gbk>", "µ" * 99, "😀"])
+def test_valid_utf8_is_never_taken_for_anything_else(saved, name):
+    assert list(read(saved(f"{name},y\n1,2\n3,5\n")).frame) == [name, "y"]
+
+
+def test_words_that_fit_several_encodings_get_a_note_and_can_be_settled(saved):
+    path = saved("x,c\n1,Größe\n1,25 °C\n", encoding="cp1252")
+    assert read(path).notes[0].startswith("The text was read as")
+    assert read(path, encoding="cp1252").frame.c.tolist() == ["Größe", "25 °C"]
 
 
 def test_encoding_can_be_named(saved):
@@ -254,7 +290,7 @@ def test_limits(saved, tmp_path, monkeypatch):
     with pytest.raises(DataError, match="stray cells"):
         read(tmp_path / "far.xlsx")
     monkeypatch.setattr(limits, "MAX_BYTES", 1000)
-    monkeypatch.setattr("bpnn.tables.contents._SMALL", 100)
+    monkeypatch.setattr("bpnn.tables.formats.decoding._GZIP_BYTES", 128)
     for content in (b"1,2\n" * 251, gzip.compress(b"1,2\n" * 251)):
         with pytest.raises(DataError, match="which is the limit"):
             read(saved(content))

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from bpnn.errors import SettingError
-from bpnn.support.temporaries import temporary_beside
 
 PathLike = str | os.PathLike[str]
 _TABLES = (".csv", ".tsv", ".xls", ".xlsx", ".xlsm", ".xlsb", ".ods", ".parquet", ".mat", ".arff")
@@ -46,22 +45,17 @@ def check_not_input(output: PathLike | None, *inputs: PathLike | None) -> None:
             raise SettingError(f"Writing {output} would overwrite the input {source}. Choose another name.")
 
 
-def _check_not_table(path: Path | None) -> None:
-    """Refuse a table's name for a model or a page, which would replace the table or pass for one."""
-    if path and path.suffix.lower() in _TABLES:
-        raise SettingError(
-            f"{path} is named like a table. End a model's name with .bpnn and a report's with .html; "
-            "`bpnn predict` writes tables."
-        )
-
-
 def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[Path | None]) -> None:
     """Refuse models and pages that cannot be written, or would overwrite an input or each other."""
     places = set()
     for output in filter(None, outputs):
         check_writable(output)
         check_not_input(output, *inputs)
-        _check_not_table(output)
+        if output.suffix.lower() in _TABLES:  # it would replace a table, or pass for one
+            raise SettingError(
+                f"{output} is named like a table. End a model's name with .bpnn and a report's with .html; "
+                "`bpnn predict` writes tables."
+            )
         if output.resolve() in places:
             raise SettingError(f"{output} is named for two outputs. Give each its own name.")
         places.add(output.resolve())
@@ -79,7 +73,11 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
             yield Path(path)
             return
         target = Path(path).resolve()
-        with temporary_beside(target, Path(path).suffix) as temporary:
+        temporary = target.with_name(
+            f".bpnn-{int.from_bytes(os.urandom(6))}-{target.stem[:40]}{Path(path).suffix}"
+        )
+        temporary.touch(exist_ok=False)  # mkstemp would make it private, whatever the umask
+        try:
             if target.exists():
                 shutil.copymode(target, temporary)
             yield temporary
@@ -87,6 +85,8 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
                 with temporary.open("rb+") as written:
                     os.fsync(written.fileno())
             temporary.replace(target)
+        finally:
+            temporary.unlink(missing_ok=True)
     except OSError as error:
         kept = " The earlier file is unchanged." if os.path.isfile(path) else ""  # noqa: PTH113 (never raises)
         raise SettingError(f"Cannot write {path}: {error.strerror or error}.{kept}") from error

@@ -16,9 +16,7 @@ from bpnn.errors import DataError
 from bpnn.tables import limits
 
 Kind = Literal["number", "text", "date"]
-Cells: TypeAlias = (
-    Any  # a pa.ChunkedArray: text, or numbers or dates where the file types them; empty is null
-)
+Cells: TypeAlias = Any  # a pa.ChunkedArray: text, or numbers or dates where a file types them; empty is null
 Indices = NDArray[np.int64]
 
 STAMP = pa.timestamp("us")
@@ -32,7 +30,7 @@ class NoRowsError(DataError):
 
 
 @dataclass(frozen=True)
-class Grid:
+class CellGrid:
     """A file's cells, before anything is known about titles, headers or kinds."""
 
     # columns(start, plain): the cells from that row on. The columns in `plain` begin with plain numbers or
@@ -114,9 +112,7 @@ def common_type(types: Collection[Cells]) -> Cells:
 
 
 def as_type(cells: Cells, wanted: Cells) -> Cells:
-    return (
-        cells.cast(wanted, safe=False) if count(cells) else pa.chunked_array([pa.nulls(len(cells), wanted)])
-    )
+    return (cells if count(cells) else pa.chunked_array([pa.nulls(len(cells))])).cast(wanted, safe=False)
 
 
 def count(cells: Cells) -> int:

@@ -6,13 +6,13 @@ from pathlib import Path
 
 from bpnn.errors import DataError
 from bpnn.support.files import PathLike
-from bpnn.tables.contents import read_chunks, reporting_faults, unpacked_size
-from bpnn.tables.converting import Converter
-from bpnn.tables.folders import table_files
-from bpnn.tables.parts import Options, read_parts
-from bpnn.tables.sources import format_of, is_parquet
+from bpnn.tables.formats.decoding import read_chunks, reporting_faults, unpacked_size
+from bpnn.tables.formats.detection import format_of, is_parquet
+from bpnn.tables.formats.folders import table_files
+from bpnn.tables.parsing import BlockParser
+from bpnn.tables.structure.raw_blocks import ReadOptions, read_raw_blocks
 
-_GLANCE_BYTES = 2**18
+_SAMPLE_BYTES = 2**18
 _MOST_MEASURED = 4  # of a folder's files
 
 
@@ -41,10 +41,10 @@ def _summed(path: Path, measure: Callable[[Path], int]) -> int:
 def _frame_size(file: Path) -> int:
     with suppress(DataError):
         if is_parquet(file):
-            from bpnn.tables.parquet import count_rows
+            from bpnn.tables.formats.parquet import count_rows
 
             return int(_row_size(file) * count_rows(file))
-        start, size = bytes(next(read_chunks(file, _GLANCE_BYTES)).data), unpacked_size(file)
+        start, size = bytes(next(read_chunks(file, _SAMPLE_BYTES)).data), unpacked_size(file)
         if start and format_of(file, start) == "text":
             lines = max(start.count(b"\n"), start.count(b"\r"), 1)
             return int(_row_size(file) * lines * size / len(start))
@@ -52,6 +52,6 @@ def _frame_size(file: Path) -> int:
 
 
 def _row_size(file: Path) -> float:
-    with closing(read_parts(file, Options(), [], _GLANCE_BYTES)) as parts:
-        frame = Converter(file, Options()).convert(next(parts)).frame
+    with closing(read_raw_blocks(file, ReadOptions(), [], _SAMPLE_BYTES)) as blocks:
+        frame = BlockParser(file, ReadOptions()).parse(next(blocks)).frame
     return frame.memory_usage(index=False).sum() / len(frame)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import groupby
+from pathlib import Path
 
 import numpy as np
 
@@ -57,3 +58,7 @@ def columns_in_words(positions: Iterable[int]) -> str:
     """Return "column 3", or "columns 3, 5", for positions from 0."""
     numbers = [str(j + 1) for j in sorted(positions)]
     return f"column{'s' * (len(numbers) > 1)} {listed(numbers)}"
+
+
+def file_in_words(path: Path, sheet: str | None) -> str:
+    return f"{path}, sheet {sheet!r}" if sheet else str(path)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any
 
 import numpy as np
@@ -20,11 +20,11 @@ import pyarrow.compute as pc
 
 from bpnn.errors import SettingError
 from bpnn.support.files import check_not_input, check_writable, replacing
-from bpnn.tables.cells import TEXT, Cells, is_number, is_text, without
-from bpnn.tables.folders import table_files, would_belong
-from bpnn.tables.header import unique_names
+from bpnn.tables.cells import TEXT, Cells, as_type, common_type, count, is_number, is_text, without
+from bpnn.tables.formats.folders import table_files, would_belong
+from bpnn.tables.names import unique_names
+from bpnn.tables.patterns import as_text
 from bpnn.tables.sizes import size_of
-from bpnn.tables.spelling import as_text
 from bpnn.tables.table import Table
 
 XLSX_ROWS, XLSX_COLUMNS, XLSX_CHARACTERS = 1_048_576, 16_384, 32_767
@@ -34,6 +34,7 @@ _SEPARATORS = {".tsv": "\t", ".tab": "\t"}
 _READ_ONLY = (".xls", ".xlsb", ".xlsm", ".ods", ".mat", ".arff", ".json", ".zip")
 # A cell that a spreadsheet keeps exactly as a number: no leading zero, and no more than 15 whole digits.
 _NUMBER = re.compile(r"\s*[-+]?(0|[1-9][0-9.,' ]{0,14}?)([.,][0-9]*)?([eE][-+]?[0-9]+)?\s*")
+_CODE = r"^\s*[-+]?(0[0-9]|[0-9]{16,}\s*$)"  # as a number, it would lose a zero or a digit
 
 
 def check_output(path: Path, source: Path) -> None:
@@ -97,12 +98,10 @@ def write_with(blocks: Iterable[tuple[Table, pd.DataFrame]], path: Path | None) 
     check_output(path, source)
     with replacing(path) as temporary:
         if path.suffix.lower() == ".xlsx":
-            _xlsx(temporary, titles + names, pairs)
+            _write_xlsx(temporary, titles + names, pairs)
             return
         if path.suffix.lower() == ".parquet":
-            from bpnn.tables.writing_parquet import write_parquet
-
-            write_parquet(temporary, own_names + names, pairs)
+            _write_parquet(temporary, own_names + names, pairs)
             return
         # Excel splits at semicolons where it wrote them, and needs the mark to know that text is UTF-8.
         separator = _SEPARATORS.get(_inner_suffix(path), ";" if from_text == ";" and titles[1:] else ",")
@@ -121,21 +120,16 @@ def _with_cells(block: tuple[Table, pd.DataFrame]) -> tuple[Table, list[Cells]]:
 def _lines(
     table: Table, new: list[Cells], separator: str, line_end: str, decimal_comma: bool
 ) -> Iterator[memoryview]:
-    own = table.originals()
     # Cells that were text in a sheet, or a folder's name, must not become formulas on the way.
-    places = zip(own, table.layout.positions, strict=True)
-    is_copy = table.layout.grid.separator is not None
-    own = [
-        cells if not is_text(cells) or (is_copy and j not in table.layout.constants) else _defused(cells)
-        for cells, j in places
-    ]
+    layout, own = table.layout, table.originals()
+    for k, j in enumerate(layout.positions):
+        if is_text(own[k]) and (layout.grid.separator is None or j in layout.constants):
+            own[k] = _defused(own[k])
     step = max(_CELLS_AT_ONCE // (len(own) + len(new)), 1000)
     for start in range(0, len(table.frame), step):
-        columns = [_spelled(cells[start : start + step], False) for cells in own]
+        columns = [_spelled(cells[start : start + step]) for cells in own]
         for cells in (cells[start : start + step] for cells in new):
-            columns.append(
-                _spelled(cells, decimal_comma) if is_number(cells) else _defused(_spelled(cells, False))
-            )
+            columns.append(_spelled(cells, decimal_comma) if is_number(cells) else _defused(_spelled(cells)))
         quoted = [_quoted(cells.combine_chunks(), separator) for cells in columns]
         quoted[-1] = pc.binary_join_element_wise(quoted[-1], pa.scalar("", TEXT), pa.scalar(line_end, TEXT))
         yield _bytes_of(pc.binary_join_element_wise(*quoted, pa.scalar(separator, TEXT)))
@@ -148,7 +142,7 @@ def _bytes_of(cells: Cells) -> memoryview:
     return memoryview(data or b"").cast("B")[start:end]
 
 
-def _spelled(cells: Cells, decimal_comma: bool) -> Cells:
+def _spelled(cells: Cells, decimal_comma: bool = False) -> Cells:
     if pa.types.is_floating(cells.type):
         cells = without(cells, pc.is_nan(cells))
     text = cells.cast(TEXT)
@@ -196,7 +190,7 @@ class _Archive(io.BytesIO):
         """Stay open: an abandoned ZipFile writes its last bytes when it is collected."""
 
 
-def _xlsx(path: Path, header: list[str], blocks: Iterable[tuple[Table, list[Cells]]]) -> None:
+def _write_xlsx(path: Path, header: list[str], blocks: Iterable[tuple[Table, list[Cells]]]) -> None:
     def rows() -> Iterator[Sequence[object]]:
         yield header
         for table, new in blocks:
@@ -238,9 +232,44 @@ def _sheet_cells(table: Table) -> list[list[object]]:
     """Return a workbook's cells as they were stored. From text, a number becomes one if nothing is lost."""
     columns = []
     for k, (name, cells) in enumerate(zip(table.layout.names, table.originals(), strict=True)):
-        column = (stored := table.layout.stored(k)) or cells.to_pylist()
+        column: list[Any] = (stored := table.layout.stored(k)) or cells.to_pylist()
         if not stored and is_text(cells) and table.kinds[name] == "number":
             pairs = zip(column, table.frame[name].tolist(), strict=True)
             column = [value if value == value and _NUMBER.fullmatch(text) else text for text, value in pairs]
         columns.append(column)
+    return columns
+
+
+def _write_parquet(path: Path, names: Sequence[str], blocks: Iterable[tuple[Table, list[Cells]]]) -> None:
+    """The blocks wait in a temporary file, since the last may be the first with a fraction."""
+    import pyarrow.parquet
+
+    types: list[set[Cells]] = [set() for _ in names]
+    with TemporaryFile(dir=path.parent) as waiting:
+        starts = []
+        for table, new in blocks:
+            block = pa.table([*_parquet_cells(table), *new], names=names)
+            for own, cells in zip(types, block.columns, strict=True):
+                own.update([cells.type] if count(cells) else [])
+            starts.append(waiting.tell())
+            with pa.ipc.new_stream(waiting, block.schema) as stream:
+                stream.write_table(block)
+        final = [common_type(own or {cells.type}) for own, cells in zip(types, block.columns, strict=True)]
+        schema = pa.schema(zip(names, [pa.string() if own == TEXT else own for own in final], strict=True))
+        with path.open("wb") as file, pyarrow.parquet.ParquetWriter(file, schema) as writer:
+            for start in starts:
+                waiting.seek(start)
+                columns = pa.ipc.open_stream(waiting).read_all().columns
+                writer.write_table(pa.table(list(map(as_type, columns, final)), schema=schema))
+
+
+def _parquet_cells(table: Table) -> list[Cells]:
+    """Return stored cells and labels as they were, and other text as the numbers and dates that it spells."""
+    columns = []
+    for name, cells in zip(table.layout.names, table.originals(), strict=True):
+        kind = table.kinds[name]
+        is_read = is_text(cells) and kind != "text" and name not in table.problems
+        if is_read and not (kind == "number" and pc.any(pc.match_substring_regex(cells, _CODE)).as_py()):
+            cells = pa.chunked_array([pa.array(table.frame[name])])
+        columns.append(cells)
     return columns

@@ -7,7 +7,7 @@ from collections.abc import Collection
 import pyarrow.compute as pc
 
 from bpnn.tables.cells import TEXT, Cells, beyond_ascii, respelled, sample, trimmed
-from bpnn.tables.spelling import LABEL_GAPS, narrow
+from bpnn.tables.patterns import LABEL_GAPS, narrow
 
 _TRUTH = {"true": "True", "false": "False"}  # Excel, R, JSON and Python each have their own case
 _MOST_REMEMBERED = 50_000  # later labels are merged within their block, so that memory stays bounded
@@ -24,7 +24,7 @@ def label_key(label: str) -> str:
     return word.casefold() if long_enough and regular else text
 
 
-class Spellings:
+class LabelNormalizer:
     """The one spelling of each of a column's labels, which holds for all its blocks. `known` ones win."""
 
     def __init__(self, known: Collection[str]) -> None:
@@ -52,7 +52,7 @@ class Spellings:
         remembers = len(self.met) < _MOST_REMEMBERED
         chosen, seen = (self._chosen, self.met) if remembers else (dict(self._chosen), dict(self.met))
         changes: dict[str, str | None] = {}
-        for label in sorted(times, key=lambda label: (-times[label], _oddness(label))):
+        for label in sorted(times, key=lambda label: (-times[label], _irregularity(label))):
             if label not in seen:
                 new = None if label in LABEL_GAPS else chosen.setdefault(label_key(label), label)
                 seen[label] = label if label in self._known else new
@@ -63,7 +63,7 @@ class Spellings:
         return cells, {old: new for old, new in changes.items() if new not in _TRUTH.values()}
 
 
-def _oddness(label: str) -> int:
+def _irregularity(label: str) -> int:
     return label.isupper() + label.endswith(".") + (narrow(label) != label)
 
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bpnn.tables.cells import TEXT, Cells, cast_or_none, count, without
-from bpnn.tables.spelling import CURRENCY, DIGITS, NUMBER
+from bpnn.tables.cells import TEXT, Cells, cast_or_none, count, mask, without
+from bpnn.tables.patterns import CURRENCY, DIGITS, NUMBER
 
 _EITHER_WAY = "^[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}$"  # 1.234 and 1,234
 
 
 @dataclass(frozen=True)
-class Numbers:
+class ParsedNumbers:
     values: Cells  # null where the cell is not a number
     decimal: str = ""  # the decimal mark, if any cell depends on it
     unit: str = ""
@@ -24,9 +24,7 @@ class Numbers:
 def decimal_shown(cells: Cells) -> str:
     """Return the decimal mark that these cells prove, or "" if they prove none."""
     digits = _parts(cells)["digits"]
-    point, comma = (
-        pc.sum(pc.match_substring_regex(digits, DIGITS[mark]), min_count=0).as_py() for mark in ".,"
-    )
+    point, comma = (mask(pc.match_substring_regex(digits, DIGITS[mark])).sum() for mark in ".,")
     return "." if point > comma else "," if comma > point else ""
 
 
@@ -35,16 +33,16 @@ def trusts_points(usual: str, separator: str | None) -> bool:
     return usual == "." or (not usual and separator != ";")
 
 
-def plain_numbers(cells: Cells, usual: str, separator: str | None) -> Numbers | None:
+def plain_numbers(cells: Cells, usual: str, separator: str | None) -> ParsedNumbers | None:
     """Return the numbers if every cell is bare digits with the expected mark, which Arrow reads quickly."""
     if (whole := cast_or_none(cells, pa.int64())) is not None:
-        return Numbers(whole)
+        return ParsedNumbers(whole)
     if usual == ",":
         cells = pc.replace_substring(pc.replace_substring(cells, ".", "?"), ",", ".")
     elif not trusts_points(usual, separator):
         return None
     values = cast_or_none(cells, pa.float64())
-    return None if values is None else Numbers(values, usual or ".")
+    return None if values is None else ParsedNumbers(values, usual or ".")
 
 
 def needs_unit(unit: str | None) -> bool:
@@ -52,7 +50,7 @@ def needs_unit(unit: str | None) -> bool:
     return bool(unit) and not re.fullmatch(CURRENCY, unit or "")
 
 
-def parse_numbers(cells: Cells, usual: str, separator: str | None, unit: str | None = None) -> Numbers:
+def parse_numbers(cells: Cells, usual: str, separator: str | None, unit: str | None = None) -> ParsedNumbers:
     """`usual` is the decimal mark of the rest of the file, or "". The `unit` is by default the commonest."""
     if not needs_unit(unit) and (plain := plain_numbers(cells, usual, separator)):
         return plain
@@ -60,7 +58,7 @@ def parse_numbers(cells: Cells, usual: str, separator: str | None, unit: str | N
     units = pc.binary_join_element_wise(parts["currency"], parts["unit"], _text(""))
     tallies = pc.value_counts(units.drop_null()).to_pylist()
     if not tallies:
-        return Numbers(pa.chunked_array([pa.nulls(len(cells), pa.float64())]))
+        return ParsedNumbers(pa.chunked_array([pa.nulls(len(cells), pa.float64())]))
     if unit is None:
         unit = max(tallies, key=lambda tally: tally["counts"])["values"]
     fits = pc.equal(units, unit)
@@ -84,13 +82,12 @@ def parse_numbers(cells: Cells, usual: str, separator: str | None, unit: str | N
 
     # A percentage is scaled in its exponent, which rounds once: 7.1% is exactly the float 0.071.
     exponent = pc.utf8_ltrim(parts["exponent"], "eED+")
-    power = pc.subtract(
-        pc.if_else(pc.equal(exponent, ""), _text("0"), exponent).cast(pa.int64()), 2 if unit == "%" else 0
-    )
+    power = pc.if_else(pc.equal(exponent, ""), _text("0"), exponent).cast(pa.int64())
+    power = pc.subtract(power, 2 if unit == "%" else 0)
     values = pc.binary_join_element_wise(digits, power.cast(TEXT), _text("e")).cast(pa.float64())
     signs = pc.binary_join_element_wise(parts["sign"], parts["inner"], parts["close"], _text(""))
     values = pc.if_else(pc.match_substring_regex(signs, "[-)]"), pc.negate(values), values)
-    return Numbers(values, decimal, unit, thousands, ambiguous)
+    return ParsedNumbers(values, decimal, unit, thousands, ambiguous)
 
 
 def _likely_decimal(digits: Cells, unclear: Cells, separator: str | None) -> str:

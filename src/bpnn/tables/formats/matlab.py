@@ -3,29 +3,28 @@
 import re
 from collections import Counter
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
 
 from bpnn.errors import DataError, suggestion
 from bpnn.tables import limits
-from bpnn.tables.apart import parse_apart
-from bpnn.tables.cells import TEXT, Grid
-from bpnn.tables.matrices import Matrices, load_matrices
+from bpnn.tables.cells import TEXT, CellGrid
+from bpnn.tables.formats.isolation import parse_isolated
+from bpnn.tables.formats.matlab_loader import Matrices, load_matrices
 
-_TARGET = re.compile(
-    r"(^|[_.]|train|test)[ty](\d*$|[_.]|train|test)|targ|out|label|class|species", re.IGNORECASE
-)
+_TARGET = re.compile(r"(?i)(^|[_.]|train|test)[ty](\d*$|[_.]|train|test)|targ|out|label|class|species")
 _SAVE_AGAIN = "Save it again with save('data.mat', '-v7')."
 _HELD_OUT = re.compile("test|valid(?:ation)?", re.IGNORECASE)
 
 
-def read_matlab(path: Path, data: bytes, chosen: str | None, expected: Collection[str]) -> Grid:
+def read_matlab(path: Path, data: bytes, chosen: str | None, expected: Collection[str]) -> CellGrid:
     """`chosen` lists variables, with commas. `expected` column names settle which way a matrix lies."""
     if data.startswith(b"MATLAB 7.3"):
         raise DataError(f"{path} is a version 7.3 MAT-file. {_SAVE_AGAIN}")
     damaged = "is a damaged MAT-file ({cause}). " + _SAVE_AGAIN
-    matrices, stored = parse_apart(load_matrices, path, data, damaged=damaged)
+    matrices, stored = parse_isolated(load_matrices, path, data, damaged=damaged)
     if not matrices:
         raise DataError(f"{path} holds no matrix. Save a MATLAB table with writetable(T, 'data.csv').")
     if chosen is None:
@@ -36,12 +35,9 @@ def read_matlab(path: Path, data: bytes, chosen: str | None, expected: Collectio
         order = [name for name in order if not (_HELD_OUT.search(name) and _stem(name) in stems)]
     else:
         order = [name.strip() for name in chosen.split(",")]
-        for name in order:
-            if name not in matrices:
-                raise DataError(
-                    f"{path} has no matrix {name!r}; it has {', '.join(matrices)}."
-                    f"{suggestion(name, matrices)}"
-                )
+        if lacking := [name for name in order if name not in matrices]:
+            hint = suggestion(lacking[0], matrices)
+            raise DataError(f"{path} has no matrix {lacking[0]!r}; it has {', '.join(matrices)}.{hint}")
     shared = Counter(n for name in order for n in set(matrices[name].shape))
 
     def side_by_side(samples: int) -> Matrices:
@@ -52,28 +48,20 @@ def read_matlab(path: Path, data: bytes, chosen: str | None, expected: Collectio
             for name, m in fitting.items()
         }
 
-    def merit(samples: int) -> tuple[int, bool, bool, int, int]:
+    def rank(samples: int) -> tuple[int, bool, bool, int, int]:
         fitting = side_by_side(samples)
         names = _names(fitting) if expected else []
         known = len(names) if all(name in expected for name in names) else 0
-        has_target = len(fitting) > 1 and any(
-            _TARGET.search(n) and m.dtype.kind == "f" for n, m in fitting.items()
-        )
-        return known, samples > 1, has_target, shared[samples], samples
+        has_target = any(_TARGET.search(name) and m.dtype.kind == "f" for name, m in fitting.items())
+        return known, samples > 1, has_target and len(fitting) > 1, shared[samples], samples
 
-    samples = max(shared, key=merit)
+    samples = max(shared, key=rank)
     used = side_by_side(samples)
     limits.check_shape(path, samples, sum(m.shape[1] for m in used.values()))
-    notes = [
-        f"Variable {name!r} has its samples in columns."
-        for name, m in used.items()
-        if m.shape != matrices[name].shape
-    ]
-    if left := [
-        name
-        for name in (order if chosen else stored)
-        if not any(u.partition(".")[0] == name or u == name for u in used)
-    ]:
+    turned = [name for name, matrix in used.items() if matrix.shape != matrices[name].shape]
+    notes = [f"Variable {name!r} has its samples in columns." for name in turned]
+    covered = {*used, *(name.partition(".")[0] for name in used)}  # a struct, by any of its fields
+    if left := [name for name in (order if chosen else stored) if name not in covered]:
         notes.append(f"Skipped the variables that do not hold these {samples} samples: {', '.join(left)}.")
     columns = [
         pa.chunked_array([pa.array(column, TEXT if column.dtype.kind == "U" else pa.float64())])
@@ -83,14 +71,8 @@ def read_matlab(path: Path, data: bytes, chosen: str | None, expected: Collectio
     variables = {name: _names({name: matrix}) for name, matrix in used.items()}
     *inputs, last = variables
     outputs = variables[last] if inputs and _TARGET.search(last) else []
-    return Grid(
-        lambda *_: columns,
-        names=_names(used),
-        has_header=False,
-        variables=variables,
-        outputs=outputs,
-        notes=notes,
-    )
+    grid = CellGrid(lambda *_: columns, names=_names(used), has_header=False, notes=notes)
+    return replace(grid, variables=variables, outputs=outputs)
 
 
 def _stem(name: str) -> str:

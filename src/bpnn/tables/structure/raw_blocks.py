@@ -1,4 +1,4 @@
-"""A file or a folder as a series of parts: cells that are not typed yet, under the same names."""
+"""A file or a folder as a series of raw blocks: cells that are not typed yet, under the same names."""
 
 from collections.abc import Collection, Generator, Mapping
 from dataclasses import dataclass, replace
@@ -8,28 +8,28 @@ from typing import NamedTuple, get_args
 from bpnn.errors import DataError, SettingError, check_choice
 from bpnn.support.wording import listed
 from bpnn.tables.cells import Cells, Kind, NoRowsError
-from bpnn.tables.folders import keys_of, table_files
-from bpnn.tables.layout import Layout, Origin
-from bpnn.tables.outline import Outline
-from bpnn.tables.sources import open_grids
-from bpnn.tables.table import match_names
+from bpnn.tables.formats.detection import open_grids
+from bpnn.tables.formats.folders import keys_of, table_files
+from bpnn.tables.layout import Origin, TableLayout
+from bpnn.tables.names import match_names
+from bpnn.tables.structure.finder import StructureFinder
 
 _MOST_NOTES = 50
 
 
 @dataclass(frozen=True)
-class Options:
-    """The keywords of `read`."""
+class ReadOptions:
+    """The keywords of `read`: those of `read_table`, and three that read a table as an earlier one was."""
 
     sheet: str | None = None
     encoding: str | None = None
-    kinds: Mapping[str, Kind] | None = None
-    formats: Mapping[str, str] | None = None
-    labels: Mapping[str, Collection[str]] | None = None
+    kinds: Mapping[str, Kind] | None = None  # named as for `Table.column`; absent columns are ignored
     header: bool | None = None
     decimal: str | None = None
     date_order: str | None = None
-    zones: Mapping[str, str] | None = None
+    formats: Mapping[str, str] | None = None  # its `Table.formats`, which settle 01/02/2024 and 1,234
+    labels: Mapping[str, Collection[str]] | None = None  # so that PARIS comes back as its Paris
+    zones: Mapping[str, str] | None = None  # its `Table.zones`: times with a zone or an offset are converted
 
     def __post_init__(self) -> None:
         for kind in (self.kinds or {}).values():
@@ -39,62 +39,57 @@ class Options:
         check_choice("The order of dates", self.date_order or "dmy", ("dmy", "mdy", "ymd"))
 
 
-class Part(NamedTuple):
-    layout: Layout
+class RawBlock(NamedTuple):
+    layout: TableLayout
     cells: list[Cells]  # plain numbers and dates may be parsed already
-    outline: Outline  # of its file
+    finder: StructureFinder  # of its file
 
 
-def read_parts(
-    path: Path, options: Options, notes: list[str], size: int | None, share: float = 1.0
-) -> Generator[Part, None, None]:
-    """`size` and `share` are those of `open_grids`. What was skipped is in `notes` when the parts end."""
+def read_raw_blocks(
+    path: Path, options: ReadOptions, notes: list[str], size: int | None, share: float = 1.0
+) -> Generator[RawBlock, None, None]:
+    """`size` and `share` are those of `open_grids`. What was skipped is in `notes` when the blocks end."""
     if path.is_dir():
-        return _folder_parts(path, options, notes, size, share)
-    return _file_parts(path, options, notes, size, share)
-
-
-def _file_parts(
-    path: Path, options: Options, notes: list[str], size: int | None, share: float
-) -> Generator[Part, None, None]:
-    outline = Outline(path, options.header)
+        yield from _folder_blocks(path, options, notes, size, share)
+        return
+    finder = StructureFinder(path, options.header)
     sheet = None if options.sheet is None else str(options.sheet)
     for grid in open_grids(path, sheet, options.encoding, options.kinds or (), size, share):
-        if found := outline.cut(grid):
-            yield Part(*found, outline)
+        if found := finder.cut(grid):
+            yield RawBlock(*found, finder)
         del grid, found  # before the next are read
-    notes += outline.notes()
+    notes += finder.notes()
 
 
-def _folder_parts(
-    folder: Path, options: Options, notes: list[str], size: int | None, share: float
-) -> Generator[Part, None, None]:
-    first: _Model | None = None
-    said: dict[str, list[str]] = {}  # a note: the files that it is true of
+def _folder_blocks(
+    folder: Path, options: ReadOptions, notes: list[str], size: int | None, share: float
+) -> Generator[RawBlock, None, None]:
+    first: _FolderSchema | None = None
+    files_of: dict[str, list[str]] = {}  # a note: the files that it is true of
     for file in table_files(folder, notes):
         name, own = str(file.relative_to(folder)), list[str]()
         try:
-            for part in _file_parts(file, options, own, size, share):
-                part = _with_keys(part, keys_of(file, folder))
-                layout = part.layout
-                first = first or _Model(file, layout.names, layout.titles, layout.grid.separator)
-                yield first.matched(part, name)
+            for block in read_raw_blocks(file, options, own, size, share):
+                block = _with_keys(block, keys_of(file, folder))
+                layout = block.layout
+                first = first or _FolderSchema(file, layout.names, layout.titles, layout.grid.separator)
+                yield first.matched(block, name)
         except NoRowsError:
             own = ["Skipped, having no rows of data."]
         for note in own:
-            known = note in said or len(said) < _MOST_NOTES
-            said.setdefault(note if known else "More was skipped.", []).append(name)
+            known = note in files_of or len(files_of) < _MOST_NOTES
+            files_of.setdefault(note if known else "More was skipped.", []).append(name)
     if first is None:
         raise DataError(f"The files in {folder} have no rows of data. Save or export them again.")
-    notes += [f"{listed(list(dict.fromkeys(files)), most=3)}: {note}" for note, files in said.items()]
+    notes += [f"{listed(list(dict.fromkeys(files)), most=3)}: {note}" for note, files in files_of.items()]
 
 
-def _with_keys(part: Part, keys: Mapping[str, str | None]) -> Part:
+def _with_keys(block: RawBlock, keys: Mapping[str, str | None]) -> RawBlock:
     """Put the keys first: the last column passes for the target."""
-    layout = part.layout
+    layout = block.layout
     keys = {key: value for key, value in keys.items() if key not in layout.names}
     if not keys:
-        return part
+        return block
     constants = dict(enumerate(keys.values(), max(layout.positions) + 1))
     layout = replace(
         layout,
@@ -103,10 +98,10 @@ def _with_keys(part: Part, keys: Mapping[str, str | None]) -> Part:
         titles=[*keys, *layout.titles],
         constants=constants,
     )
-    return Part(layout, [*map(layout.constant, constants), *part.cells], part.outline)
+    return RawBlock(layout, [*map(layout.constant, constants), *block.cells], block.finder)
 
 
-class _Model(NamedTuple):
+class _FolderSchema(NamedTuple):
     """A folder's first file, which the others must be like."""
 
     path: Path
@@ -114,21 +109,19 @@ class _Model(NamedTuple):
     titles: list[str]
     separator: str | None
 
-    def matched(self, part: Part, name: str) -> Part:
-        """Return the part with the first file's columns, in its order."""
-        layout, file = part.layout, part.outline.path
+    def matched(self, block: RawBlock, name: str) -> RawBlock:
+        """Return the block with the first file's columns, in its order."""
+        layout, file = block.layout, block.finder.path
         remedy = "Save the files alike, or move this one out of the folder."
-        if layout.grid.separator != self.separator:
-            own, usual = (_make_in_words(mark) for mark in (layout.grid.separator, self.separator))
+        if len(set(marks := (layout.grid.separator, self.separator))) > 1:
+            own, usual = (f"text separated by {mark!r}" if mark else "not text" for mark in marks)
             raise DataError(f"{file} is {own}, but {self.path} is {usual}. {remedy}")
         found = match_names(self.names, layout.names)
         lacks = [repr(name) for name in self.names if name not in found]
         taken = set(found.values())
         extra = [repr(name) for name in layout.names if name not in taken]
         if lacks or extra:
-            faults = [
-                f"{what} {listed(names)}" for what, names in (("lacks", lacks), ("adds", extra)) if names
-            ]
+            faults = [f"{what} {listed(own)}" for what, own in (("lacks", lacks), ("adds", extra)) if own]
             how = " and ".join(faults)
             if not layout.has_header:
                 how = f"has no row of names (if it has, pass --header), and {faults[0]}"
@@ -138,8 +131,4 @@ class _Model(NamedTuple):
         positions = [layout.positions[k] for k in order]
         origin = Origin(0, layout.origins[0].place, positions, name)
         layout = replace(layout, positions=positions, names=self.names, titles=self.titles, origins=[origin])
-        return Part(layout, [part.cells[k] for k in order], part.outline)
-
-
-def _make_in_words(separator: str | None) -> str:
-    return f"text separated by {separator!r}" if separator else "not text"
+        return RawBlock(layout, [block.cells[k] for k in order], block.finder)

@@ -13,30 +13,30 @@ from numpy.typing import NDArray
 from bpnn.errors import DataError
 from bpnn.support.wording import listed
 from bpnn.tables import limits
-from bpnn.tables.body import EMPTY, SKIPPED, Above, rows_to_skip, second_table
-from bpnn.tables.cells import Cells, Grid, Indices, NoRowsError, is_text, mask, padded, trimmed
-from bpnn.tables.header import Top, column_names, find_top, tally, tidy
-from bpnn.tables.layout import Layout, Origin
-from bpnn.tables.spelling import PLAIN
-from bpnn.tables.table import file_in_words
-from bpnn.tables.wording import RowRanges, columns_in_words, rows_in_words
+from bpnn.tables.cells import CellGrid, Cells, Indices, NoRowsError, is_text, mask, padded, trimmed
+from bpnn.tables.layout import Origin, TableLayout
+from bpnn.tables.names import tidy
+from bpnn.tables.patterns import PLAIN
+from bpnn.tables.structure.body import EMPTY, SKIPPED, EarlierRows, rows_to_skip, second_table
+from bpnn.tables.structure.header import TableHeader, column_names, find_header, tally
+from bpnn.tables.wording import RowRanges, columns_in_words, file_in_words, rows_in_words
 
 _PLAIN = re.compile(rf"{PLAIN.pattern}|\d{{4}}-\d\d-\d\d([ T]\d\d:\d\d:\d\d)?")
 
 
-class Outline:
+class StructureFinder:
     """The first grid settles the names and the columns; the last may end in totals and footnotes."""
 
     def __init__(self, path: Path, header: bool | None) -> None:
         self.path, self._header = path, header
-        self.above = Above()  # whoever types the cells keeps this up to date
+        self.above = EarlierRows()  # whoever types the cells keeps this up to date
         self.plain: set[int] = set()  # the columns that the format may parse itself
         self.summary = ""  # a note on a last row that only its values showed to be no data
-        self._top: Top | None = None
+        self._top: TableHeader | None = None
         self._head: list[list[str]] = []
         self._format_notes: dict[str, None] = {}
         self._in_sheet = True
-        self._offset = self._n_kept = 0
+        self._offset = self._n_rows = 0
         self._positions: list[int] = []
         self._names: list[str] = []
         self._titles: list[str] = []
@@ -45,13 +45,16 @@ class Outline:
         self._skipped = {what: RowRanges() for what in SKIPPED}
         self._blank_end, self._short = RowRanges(), RowRanges()
 
-    def cut(self, grid: Grid) -> tuple[Layout, list[Cells]] | None:
+    def cut(self, grid: CellGrid) -> tuple[TableLayout, list[Cells]] | None:
         """Return the layout and the table's cells in the file's next grid, if it has any."""
         start = 0
         self._format_notes |= dict.fromkeys(grid.notes)
         if (top := self._top) is None:
             self._in_sheet, self._head = grid.names is None, grid.head
-            top = find_top(grid.head, self._header) if grid.names is None else Top(0, [grid.names], [], {})
+            if grid.names is None:
+                top = find_header(grid.head, self._header)
+            else:
+                top = TableHeader(0, [grid.names], [], {})
             self._top, start, self.plain = top, top.start, _plain_columns(grid, top)
         is_bare = self._in_sheet and start == len(grid.head)
         columns = [] if is_bare else grid.columns(start, self.plain)
@@ -73,21 +76,20 @@ class Outline:
             keep[rows] = False
         if keep.any():
             self._settle_columns(grid, top, columns, keep, first_row)
-        elif (grid.is_last or is_bare) and not self._n_kept:
+        elif (grid.is_last or is_bare) and not self._n_rows:
             what = "column names but no" if top.headers else "no"
             raise NoRowsError(f"{self.path} has {what} rows of data. Save or export it again.")
-        kept = np.flatnonzero(keep)
-        self._count_skipped(grid, skipped, kept, first_row)
-        if not len(kept):
+        data_rows = np.flatnonzero(keep)
+        self._count_skipped(grid, skipped, data_rows, first_row)
+        if not len(data_rows):
             return None
         origins = [Origin(0, file_in_words(self.path, grid.sheet), self._positions)]
-        layout = Layout(
-            grid, start, kept, self._positions, self._names, self._titles, bool(top.headers), origins, offset
-        )
+        named = self._positions, self._names, self._titles, bool(top.headers)
+        layout = TableLayout(grid, start, data_rows, *named, origins, offset)
         return layout, layout.cut(columns)
 
     def _settle_columns(
-        self, grid: Grid, top: Top, columns: list[Cells], keep: NDArray[np.bool_], first_row: int
+        self, grid: CellGrid, top: TableHeader, columns: list[Cells], keep: NDArray[np.bool_], first_row: int
     ) -> None:
         """Choose the table's columns, and take out of `keep` the rows that are filled only beside them."""
         named = _named(top)
@@ -97,7 +99,7 @@ class Outline:
                 self._first_filled.setdefault(j, first_row + int(filled.argmax()))
         if grid.separator:
             self._check_row_lengths(grid.separator, top)
-        self._n_kept += int(keep.sum())
+        self._n_rows += int(keep.sum())
         if not self._positions:
             self._positions = self._chosen(top)
             self._names = column_names(top.headers, self._positions)
@@ -108,44 +110,45 @@ class Outline:
             own = [_filled_rows(columns[j], keep) for j in self._positions if j < len(columns)]
             keep &= np.any(own, axis=0)
 
-    def _chosen(self, top: Top) -> list[int]:
-        """Remarks or sums to the right of the names are left out: they would pass for the target."""
+    def _chosen(self, top: TableHeader) -> list[int]:
+        """Comments or sums to the right of the names are left out: they would pass for the target."""
         if not (named := _named(top)):
             used = sorted(self._filled) or [0]
             return used if top.headers else list(range(used[0], used[-1] + 1))
         last = max(named)
-        return sorted(named | {j for j, n in self._filled.items() if j < last or n > self._n_kept / 4})
+        return sorted(named | {j for j, n in self._filled.items() if j < last or n > self._n_rows / 4})
 
-    def _check_row_lengths(self, separator: str, top: Top) -> None:
+    def _check_row_lengths(self, separator: str, top: TableHeader) -> None:
         """A separator inside an unquoted cell moves the rest of its row under the wrong names."""
         lengths = [len(self._head[i]) for i in top.header_rows] or [
             mode(len(row) for row in self._head[top.start :] if row)
         ]
         width = max(lengths)
         if extra := [j for j in self._filled if j >= width]:
-            others = (
-                f"row {top.header_rows[0] + 1} has {width} names"
-                if top.headers
-                else f"most rows have {width}"
-            )
+            usual = f"most rows have {width}"
+            others = f"row {top.header_rows[0] + 1} has {width} names" if top.headers else usual
             raise DataError(
                 f"{self.path}, row {self._first_filled[min(extra)]} has too many cells: {others}. "
                 f"Put quotes round any cell that holds a {separator!r}, or name the extra column."
             )
 
-    def _count_skipped(self, grid: Grid, skipped: dict[str, Indices], kept: Indices, first_row: int) -> None:
+    def _count_skipped(
+        self, grid: CellGrid, skipped: dict[str, Indices], data_rows: Indices, first_row: int
+    ) -> None:
         """Blank rows are worth a note only if data follows them."""
-        if len(kept):
+        if len(data_rows):
             self._skipped[EMPTY].extend(self._blank_end)
             self._blank_end = RowRanges()
         for what, rows in skipped.items():
             if what == EMPTY:
-                rows, at_end = np.split(rows, [np.searchsorted(rows, kept[-1] if len(kept) else 0)])
+                rows, at_end = np.split(rows, [np.searchsorted(rows, data_rows[-1] if len(data_rows) else 0)])
                 self._blank_end.add(at_end + first_row)
             self._skipped[what].add(rows + first_row)
-        if len(kept):
+        if len(data_rows):
             short = [row for row, length in grid.short_rows.items() if length <= self._positions[-1]]
-            self._short.add(np.intersect1d(short, kept + first_row).astype(np.int64) if short else kept[:0])
+            self._short.add(
+                np.intersect1d(short, data_rows + first_row).astype(np.int64) if short else data_rows[:0]
+            )
 
     def notes(self) -> Iterator[str]:
         """Say what was skipped, after the last grid."""
@@ -164,7 +167,7 @@ class Outline:
         if self.summary:
             yield self.summary
 
-    def _row_notes(self, top: Top) -> Iterator[str]:
+    def _row_notes(self, top: TableHeader) -> Iterator[str]:
         head = self._head
         if above := [i for i in range(top.start) if i not in top.header_rows and "".join(head[i]).strip()]:
             title = tidy(" ".join(head[above[0]]))[:40]
@@ -178,7 +181,7 @@ class Outline:
         if self._short:
             yield f"Too few cells in {self._short}: the last columns were read as gaps."
 
-    def _column_notes(self, top: Top) -> Iterator[str]:
+    def _column_notes(self, top: TableHeader) -> Iterator[str]:
         if not top.headers:
             yield "There is no row of names, so the columns are named by position."
             return
@@ -186,17 +189,15 @@ class Outline:
             yield f"Skipped the empty {columns_in_words(empty)}."
         given = dict(enumerate(top.headers[0]))
         columns = zip(self._positions, self._names, strict=True)
-        if renamed := [
-            f"column {j + 1} is {name!r}" for j, name in columns if name != tidy(given.get(j, ""))
-        ]:
+        if renamed := [f"column {j + 1} is {own!r}" for j, own in columns if own != tidy(given.get(j, ""))]:
             yield f"Blank or repeated names were completed: {listed(renamed)}."
 
 
-def _named(top: Top) -> set[int]:
+def _named(top: TableHeader) -> set[int]:
     return {j for row in top.headers for j, cell in enumerate(row) if cell}
 
 
-def _could_be_data(top: Top) -> bool:
+def _could_be_data(top: TableHeader) -> bool:
     values, words = tally(top.headers[0], top.units)
     return values > 0 and words <= 1 and len(top.headers) == 1
 
@@ -205,10 +206,6 @@ def _filled_rows(cells: Cells, keep: NDArray[np.bool_]) -> NDArray[np.bool_]:
     return mask(pc.is_valid(trimmed(cells) if is_text(cells) else cells)) & keep
 
 
-def _plain_columns(grid: Grid, top: Top) -> set[int]:
-    rows = grid.head[top.start :][:20]
-    return {
-        j
-        for j in top.units
-        if all(_PLAIN.fullmatch(row[j].strip()) for row in rows if j < len(row) and row[j])
-    }
+def _plain_columns(grid: CellGrid, top: TableHeader) -> set[int]:
+    rows = [dict(enumerate(row)) for row in grid.head[top.start :][:20]]
+    return {j for j in top.units if all(_PLAIN.fullmatch(row[j].strip()) for row in rows if row.get(j))}

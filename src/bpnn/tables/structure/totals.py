@@ -25,7 +25,7 @@ def summary_word(label: str) -> str:
     return word if word in _SUMMARIES else ""
 
 
-class Sums(NamedTuple):
+class ColumnStats(NamedTuple):
     """What a row of totals is checked against. Those of two runs of rows add up."""
 
     n: int = 0
@@ -35,7 +35,7 @@ class Sums(NamedTuple):
     largest: float = 0.0  # in size
 
     @classmethod
-    def of(cls, numbers: Cells) -> "Sums":
+    def of(cls, numbers: Cells) -> "ColumnStats":
         if not count(numbers):
             return cls()
         values = np.asarray(numbers.drop_null(), float)
@@ -48,14 +48,14 @@ class Sums(NamedTuple):
     def mean(self) -> float:
         return self.total / max(self.n, 1)
 
-    def plus(self, other: "Sums") -> "Sums":
+    def plus(self, other: "ColumnStats") -> "ColumnStats":
         n, step = self.n + other.n, self.mean - other.mean
         scatter = self.scatter + other.scatter + step * step * self.n * other.n / max(n, 1)
         largest = max(self.largest, other.largest)
-        return Sums(n, self.total + other.total, scatter, self.terms + other.terms, largest)
+        return ColumnStats(n, self.total + other.total, scatter, self.terms + other.terms, largest)
 
 
-def sums_up(word: str, pairs: Sequence[tuple[float, Sums]]) -> bool:
+def sums_up(word: str, pairs: Sequence[tuple[float, ColumnStats]]) -> bool:
     """Tell whether the numbers of a row so labelled are the sums or the means of the columns beside them."""
     columns = [(value, above) for value, above in pairs if above.n > 1]
     if word in TOTALS:  # which may hold the mean of a rate beside the sums
@@ -68,7 +68,7 @@ def sums_up(word: str, pairs: Sequence[tuple[float, Sums]]) -> bool:
     return word in _MEANS and bool(means) and all(means)
 
 
-def unlabelled_summary(columns: Sequence[Cells], earlier: Sequence[Sums], is_set_apart: bool) -> str:
+def unlabelled_summary(columns: Sequence[Cells], earlier: Sequence[ColumnStats], is_set_apart: bool) -> str:
     """Return "sums" or "means" if the last row of these typed columns holds those of the others, or "".
 
     A designed experiment ends with its centre point, so means must be the only row that is set apart.
@@ -78,7 +78,7 @@ def unlabelled_summary(columns: Sequence[Cells], earlier: Sequence[Sums], is_set
     return "means" if is_set_apart and _last_row_is("mean", columns, earlier) else ""
 
 
-def _last_row_is(statistic: str, columns: Sequence[Cells], earlier: Sequence[Sums]) -> bool:
+def _last_row_is(statistic: str, columns: Sequence[Cells], earlier: Sequence[ColumnStats]) -> bool:
     proofs, needed = 0.0, 1
     for cells, before in zip(columns, earlier, strict=True):
         if not cells[-1].is_valid:
@@ -86,7 +86,7 @@ def _last_row_is(statistic: str, columns: Sequence[Cells], earlier: Sequence[Sum
         if not is_number(cells):
             needed = 2
             continue
-        last, above = cells[-1].as_py(), before.plus(Sums.of(cells[:-1]))
+        last, above = cells[-1].as_py(), before.plus(ColumnStats.of(cells[:-1]))
         if not abs(getattr(above, statistic) - last) <= 1e-6 * abs(last):
             return False
         if above.terms >= 4 and (statistic == "mean" or abs(last) > 2 * above.largest):

@@ -1,4 +1,7 @@
-"""Calling a native parser in a process of its own. A damaged file can crash one, or take all memory."""
+"""Calling a native parser in a process of its own. A damaged file can crash one, or take all memory.
+
+loky's executor took 0.2 s to start where this takes 0.05, and refuses to start in a multiprocessing worker.
+"""
 
 import os
 import pickle
@@ -18,7 +21,7 @@ _BYTES, _BYTES_A_BYTE = 5 * 2**29, 1000
 _SECONDS, _SECONDS_A_BYTE = 60, 1e-4
 
 
-def parse_apart(parse: Callable[..., T], path: Path, data: bytes, *more: object, damaged: str) -> T:
+def parse_isolated(parse: Callable[..., T], path: Path, data: bytes, *more: object, damaged: str) -> T:
     """Return `parse(path, data, *more)`. Any failure but our own errors says `damaged`, with its {cause}."""
     own = {"PYTHONPATH": os.pathsep.join(map(str, sys.path)), "OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-P", "-m", __name__]

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bpnn.tables import limits
-from bpnn.tables.spelling import as_text
+from bpnn.tables.patterns import as_text
 
 Matrices = dict[str, NDArray[Any]]
 
@@ -22,9 +22,7 @@ def load_matrices(path: Path, data: bytes) -> tuple[Matrices, list[str]]:
     cells = sum(np.prod(shape, dtype=float) for _, shape, _ in scipy.io.whosmat(stream))
     limits.check_shape(path, int(cells), 1)
     stored = {name: value for name, value in scipy.io.loadmat(stream).items() if not name.startswith("__")}
-    return {name: matrix for key, value in stored.items() for name, matrix in _matrices(key, value)}, list(
-        stored
-    )
+    return dict(pair for name in stored for pair in _matrices(name, stored[name])), list(stored)
 
 
 def _matrices(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
@@ -44,7 +42,4 @@ def _matrices(name: str, value: Any) -> Iterator[tuple[str, NDArray[Any]]]:
     elif array.dtype.kind == "U":
         yield name, array.reshape(-1, 1)
     elif array.dtype.kind == "O" and all(getattr(cell, "size", 2) <= 1 for cell in array.flat):
-        yield (
-            name,
-            np.reshape([as_text(cell.item()) if cell.size else "" for cell in array.flat], array.shape),
-        )
+        yield name, np.reshape([as_text(own.item()) if own.size else "" for own in array.flat], array.shape)

@@ -1,5 +1,6 @@
 """Text to dates. The order of day, month and year is settled once for a whole column."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,36 +11,34 @@ from numpy.typing import NDArray
 
 from bpnn.errors import DataError
 from bpnn.tables.cells import STAMP, TEXT, Cells, cast_or_none, mask, without
-from bpnn.tables.spelling import DATE, MONTHS
+from bpnn.tables.patterns import DATE, MONTHS
 
 Whole = NDArray[np.int64]
 
 
 @dataclass(frozen=True)
-class Dates:
+class ParsedDates:
     values: Cells  # null where the cell is not a date
     order: str = ""  # "dmy" or "mdy", if any cell depends on it
     ambiguous: Cells = None  # true for the cells that could be read two ways
-    offsets: Cells = None  # minutes ahead of UTC, where a cell tells; None if none does
+    zones: Set[str] = frozenset({""})  # the offsets that the times have, as "+08:00" or "UTC"; "" for none
 
 
-def parse_dates(cells: Cells, usual: str) -> Dates:
-    """`usual` is the order that the rest of the file shows, or "". Times are as their clocks show."""
+def parse_dates(cells: Cells, usual: str, zone: str = "") -> ParsedDates:
+    """`usual` is the order that the rest of the file shows. Times with an offset go to any `zone`."""
     if (stamps := cast_or_none(cells, STAMP)) is not None:
-        return Dates(stamps)
+        return ParsedDates(stamps)
     distinct = pc.unique(cells)  # a long table repeats its days
-    dates, places = _parse(pa.chunked_array([distinct]), usual), pc.index_in(cells, distinct)
-    ambiguous, offsets = (own and own.take(places) for own in (dates.ambiguous, dates.offsets))
-    return Dates(dates.values.take(places), dates.order, ambiguous, offsets)
+    dates, places = _parse(pa.chunked_array([distinct]), usual, zone), pc.index_in(cells, distinct)
+    ambiguous = None if dates.ambiguous is None else dates.ambiguous.take(places)
+    return ParsedDates(dates.values.take(places), dates.order, ambiguous, dates.zones)
 
 
-def _parse(cells: Cells, usual: str) -> Dates:
+def _parse(cells: Cells, usual: str, zone: str) -> ParsedDates:
     found = pc.extract_regex(pc.utf8_lower(cells), DATE)
     text = {part.name: pc.struct_field(found, part.name).fill_null("") for part in found.type}
     a, b, c, hour, minute = (_whole(text[name]) for name in ("a", "b", "c", "hour", "minute"))
-    digits = {
-        name: np.asarray(pc.utf8_length(text[name])) * mask(pc.utf8_is_digit(text[name])) for name in "abc"
-    }
+    digits = {k: np.asarray(pc.utf8_length(text[k])) * mask(pc.utf8_is_digit(text[k])) for k in "abc"}
     named_a, named_b = (mask(pc.utf8_is_alpha(text[name])) for name in "ab")
     dotted, spaced = (mask(pc.equal(text["mark"], mark)) for mark in ". ")
     numeric = ~named_a & ~named_b & ~spaced
@@ -76,24 +75,21 @@ def _parse(cells: Cells, usual: str) -> Dates:
     micros = np.round((hour * 3600 + minute * 60 + second) * 1e6).astype("timedelta64[us]")
     stamps = np.where(hour <= 24, _first(fixed, readings[order]) + micros, np.datetime64("NaT", "us"))
     values = pa.chunked_array([pa.array(stamps, STAMP, mask=np.isnat(stamps))])
-    return Dates(values, order if proven else "", ambiguous, _offsets(text, ~np.isnat(stamps)))
+
+    ahead = 60 * _whole(text["hours"]) + _whole(text["minutes"])  # of UTC, in minutes
+    has_offset = mask(pc.or_(pc.not_equal(text["utc"], ""), pc.not_equal(text["sign"], ""))) & (ahead < 1440)
+    ahead = np.where(mask(pc.equal(text["sign"], "-")), -ahead, ahead)
+    offsets = pc.unique(pa.array(ahead, mask=~has_offset).filter(~np.isnat(stamps))).to_pylist()
+    if zone and has_offset.any():
+        instants = pa.array(stamps - ahead.astype("timedelta64[m]"), pa.timestamp("us", "UTC"))
+        values = pc.if_else(has_offset, local_times(instants, zone), values)
+    return ParsedDates(values, order if proven else "", ambiguous, set(map(_zone_name, offsets)))
 
 
-def _offsets(text: dict[str, Cells], is_date: NDArray[np.bool_]) -> Cells:
-    if not (
-        told := is_date & mask(pc.or_(pc.not_equal(text["utc"], ""), pc.not_equal(text["sign"], "")))
-    ).any():
-        return None
-    minutes = 60 * _whole(text["hours"]) + _whole(text["minutes"])
-    signed = np.where(mask(pc.equal(text["sign"], "-")), -minutes, minutes)
-    return pa.array(signed, mask=~told | (minutes >= 24 * 60))
-
-
-def zone_name(offset: int | None) -> str:
-    """Return "+08:00" for 480 minutes, "UTC" for 0, and "" for a time without an offset."""
-    if not offset:
-        return "" if offset is None else "UTC"
-    return "{}{:02}:{:02}".format("-" if offset < 0 else "+", *divmod(abs(offset), 60))
+def _zone_name(minutes: int | None) -> str:
+    if not minutes:
+        return "" if minutes is None else "UTC"
+    return "{}{:02}:{:02}".format("-" if minutes < 0 else "+", *divmod(abs(minutes), 60))
 
 
 def local_times(cells: Cells, zone: str = "") -> Cells:
@@ -102,16 +98,10 @@ def local_times(cells: Cells, zone: str = "") -> Cells:
         return cells
     zone = zone or cells.type.tz
     try:  # Arrow knows no summer time after 2037
-        clock = pd.DatetimeIndex(cells.cast(STAMP).to_numpy(), tz="UTC").tz_convert(zone)
+        clock = pd.DatetimeIndex(cells.cast(STAMP).to_numpy(False), tz="UTC").tz_convert(zone)
     except (KeyError, ValueError, OSError):
         raise DataError(f"{zone!r} is not a time zone. Use one like 'Europe/Paris' or '+08:00'.") from None
     return pa.chunked_array([pa.array(clock.tz_localize(None), STAMP)])
-
-
-def converted(dates: Dates, zone: str) -> Cells:
-    """Return the times that have an offset on the clock of `zone`, and the others as they are."""
-    instants = pc.subtract(dates.values, pc.multiply(dates.offsets, 60).cast(pa.duration("s")))
-    return pc.coalesce(local_times(instants.cast(pa.timestamp(STAMP.unit, "UTC")), zone), dates.values)
 
 
 def dates_from_numbers(values: Cells) -> Cells | None:
@@ -143,10 +133,8 @@ def _century(year: Whole) -> Whole:
 def _days(year: Whole, month: Whole, day: Whole) -> NDArray[np.datetime64]:
     months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
     days = months.astype("datetime64[D]") + (day - 1).astype("timedelta64[D]")
-    valid = (
-        (year >= 1500) & (year < 2500) & (month >= 1) & (month <= 12) & (days.astype(months.dtype) == months)
-    )
-    return np.where(valid, days, np.datetime64("NaT", "D"))
+    valid = (year >= 1500) & (year < 2500) & (month >= 1) & (month <= 12)
+    return np.where(valid & (days.astype(months.dtype) == months), days, np.datetime64("NaT", "D"))
 
 
 def _span(days: NDArray[np.datetime64]) -> int:

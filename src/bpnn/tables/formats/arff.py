@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from bpnn.errors import DataError
-from bpnn.tables.cells import Grid, Kind, from_rows
+from bpnn.tables.cells import CellGrid, Kind, from_rows
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.IGNORECASE)
@@ -16,7 +16,7 @@ _TRAILER = re.compile(rf"({_QUOTED})|\s+%.*|,\s*\{{[0-9.]+\}}")  # a comment or 
 _SPARSE_CELL = re.compile(rf"(\d+)\s+({_QUOTED}|[^,}}]*)")
 
 
-def read_arff(path: Path, text: str, notes: list[str]) -> Grid:
+def read_arff(path: Path, text: str, notes: list[str]) -> CellGrid:
     lines = ((i, line.strip()) for i, line in enumerate(re.split(r"\r\n|\r|\n", text), 1))
     content = ((i, line) for i, line in lines if line and line[0] != "%")
     names: list[str] = []
@@ -35,10 +35,8 @@ def read_arff(path: Path, text: str, notes: list[str]) -> Grid:
     for number, line in content:
         line = _TRAILER.sub(lambda found: found[1] or "", line) if "%" in line or "}" in line else line
         if line.startswith("{"):
-            given = dict(enumerate(defaults)) | {
-                int(j): _unquoted(cell) for j, cell in _SPARSE_CELL.findall(line)
-            }
-            row = list(given.values())
+            given = {int(j): _unquoted(cell) for j, cell in _SPARSE_CELL.findall(line)}
+            row = list((dict(enumerate(defaults)) | given).values())
         else:
             row = _cells(line.removesuffix(",") if line.count(",") == len(names) else line)
             if len(row) == 1 < len(names):  # to Weka, spaces also part cells
@@ -49,10 +47,8 @@ def read_arff(path: Path, text: str, notes: list[str]) -> Grid:
             )
         rows.append(row)
         numbers.append(number)
-    columns = from_rows(path, rows)
-    return Grid(
-        lambda *_: columns, names=names, kinds=kinds, row_numbers=np.array(numbers, np.int64), notes=notes
-    )
+    columns, row_numbers = from_rows(path, rows), np.array(numbers, np.int64)
+    return CellGrid(lambda *_: columns, names=names, kinds=kinds, row_numbers=row_numbers, notes=notes)
 
 
 def _cells(line: str) -> list[str]:
@@ -61,6 +57,5 @@ def _cells(line: str) -> list[str]:
 
 def _unquoted(text: str) -> str:
     text = text.strip()
-    return (
-        re.sub(r"\\(['\"\\%])", r"\1", text[1:-1]) if len(text) > 1 and text[0] == text[-1] in "'\"" else text
-    )
+    is_quoted = len(text) > 1 and text[0] == text[-1] in "'\""
+    return re.sub(r"\\(['\"\\%])", r"\1", text[1:-1]) if is_quoted else text

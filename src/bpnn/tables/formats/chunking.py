@@ -7,20 +7,20 @@ from pathlib import Path
 
 from bpnn.tables import limits
 from bpnn.tables.cells import HEAD_ROWS, TAIL_ROWS
-from bpnn.tables.contents import Chunk
+from bpnn.tables.formats.decoding import Chunk
 
 _BLANK = b' \t\r\n,;|"'
 _END_BYTES = 2**22  # of long rows, the head and the tail need no more
 _RUNS = 16  # taken from each piece, when skimming
 
 
-class Pieces:
+class TextChunker:
     """The first piece holds the table's head, and the last its tail, where totals and footnotes are."""
 
     def __init__(self, path: Path, chunks: Iterator[Chunk], share: float) -> None:
         self._path, self._chunks, self._share = path, chunks, share
         self._has_head = False
-        self.share_kept = 1.0  # of the latest piece
+        self.sampled_share = 1.0  # of the latest piece
         self.start, self._is_last = next(chunks)
         while not self._is_last and len(self.start) < 2 * _END_BYTES:
             if bytes(self.start).count(self._line_end()) > HEAD_ROWS + 2 * TAIL_ROWS:
@@ -36,20 +36,20 @@ class Pieces:
 
     def cut(self, separator: str | None, padded: bool) -> Iterator[Chunk]:
         """Without a `separator`, each line is a row. If `padded`, spaces may come before a quote."""
-        rows = _Rows((separator or " ").encode(), separator is not None, self._line_end(), padded)
+        rows = _RowScanner((separator or " ").encode(), separator is not None, self._line_end(), padded)
         while not self._is_last:
             data = _as_bytes(self.start)
-            end = rows.calm_start(data, rows.tail_start(data))
+            end = rows.safe_start(data, rows.tail_start(data))
             if not end and len(data) > limits.MAX_ROW_BYTES:
                 # An open quote, which the parser will name, or nothing but blank rows.
                 end = data.rfind(rows.line_end) + 1
                 limits.check_row(self._path, len(data) - end)
             if end:
-                yield Chunk(self._skimmed(rows, data, end), False)
+                yield Chunk(self._sampled(rows, data, end), False)
             rest = data[end:]
             del data
             self._add(rest)
-        yield Chunk(self._skimmed(rows, self.start, len(self.start)))
+        yield Chunk(self._sampled(rows, self.start, len(self.start)))
 
     def _add(self, before: bytes | memoryview) -> None:
         self.start = memoryview(b"")
@@ -59,7 +59,7 @@ class Pieces:
     def _line_end(self) -> bytes:
         return b"\n" if re.search(b"\n", self.start) or not re.search(b"\r", self.start) else b"\r"
 
-    def _skimmed(self, rows: "_Rows", text: bytes | memoryview, end: int) -> memoryview:
+    def _sampled(self, rows: "_RowScanner", text: bytes | memoryview, end: int) -> memoryview:
         if self._share >= 1:
             return memoryview(text)[:end]
         data, step = _as_bytes(memoryview(text)), end / _RUNS
@@ -71,12 +71,12 @@ class Pieces:
             low = max(rows.row_start(data, start), done)
             done = max(low, rows.row_start(data, min(data.find(rows.line_end, stop) + 1 or end, end)))
             runs.append(data[low:done])
-        self.share_kept = max(sum(map(len, runs)), 1) / max(end, 1)
+        self.sampled_share = max(sum(map(len, runs)), 1) / max(end, 1)
         return memoryview(b"".join(runs))
 
 
 @dataclass(frozen=True)
-class _Rows:
+class _RowScanner:
     """Finds where rows begin, in text that itself begins with one."""
 
     separator: bytes
@@ -102,7 +102,7 @@ class _Rows:
                 start = max(data.rfind(self.line_end, 0, start), 0)
         return start
 
-    def calm_start(self, data: bytes, end: int) -> int:
+    def safe_start(self, data: bytes, end: int) -> int:
         """Return a row's start near `end` that does not part a title or blank row from what follows it."""
         first = start = self.row_start(data, end)
         for _ in range(20):

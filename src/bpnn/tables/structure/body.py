@@ -9,30 +9,29 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bpnn.tables.cell_types.numbers import parse_numbers
 from bpnn.tables.cells import TAIL_ROWS, TEXT, Cells, Indices, count, is_number, is_text, mask, trimmed
-from bpnn.tables.header import Row, Top, filled, tally, tidy
-from bpnn.tables.numbers import parse_numbers
-from bpnn.tables.spelling import PLAIN, is_value
-from bpnn.tables.totals import SUBTOTALS, TOTALS, Sums, summary_word, sums_up
+from bpnn.tables.names import tidy
+from bpnn.tables.patterns import PLAIN, is_value
+from bpnn.tables.structure.header import Row, TableHeader, filled, tally
+from bpnn.tables.structure.totals import SUBTOTALS, TOTALS, ColumnStats, summary_word, sums_up
 
-_FOOTNOTE = re.compile(
-    r"^[#*†`(（]|[:：]|(\S+\s+){3}|^(note|source|end|注|备注|说明|数据来源)", re.IGNORECASE
-)
+_FOOTNOTE = re.compile(r"(?i)^[#*†`(（]|[:：]|(\S+\s+){3}|^(note|source|end|注|备注|说明|数据来源)")
 EMPTY = "empty"
 SKIPPED = (EMPTY, "a repeated header", "a title or remark", "a total")
 
 
 @dataclass
-class Above:
+class EarlierRows:
     """What the tail needs to know of a file's earlier blocks, by column."""
 
-    sums: defaultdict[int, Sums] = field(default_factory=lambda: defaultdict(Sums))
+    sums: defaultdict[int, ColumnStats] = field(default_factory=lambda: defaultdict(ColumnStats))
     labels: dict[int, Container[str]] = field(default_factory=dict)
     first_row: int = 0
     n_rows: int = 0
 
 
-def rows_to_skip(columns: list[Cells], top: Top, above: Above | None) -> dict[str, Indices]:
+def rows_to_skip(columns: list[Cells], top: TableHeader, above: EarlierRows | None) -> dict[str, Indices]:
     """Return the rows that are not data, counted from the top of `columns`, by what they are.
 
     `above` is None if the file goes on below.
@@ -69,7 +68,12 @@ def rows_to_skip(columns: list[Cells], top: Top, above: Above | None) -> dict[st
 
 
 def _below_the_data(
-    tail: dict[int, Row], columns: list[Cells], top: Top, above: Above, titles: set[int], subtotals: set[int]
+    tail: dict[int, Row],
+    columns: list[Cells],
+    top: TableHeader,
+    above: EarlierRows,
+    titles: set[int],
+    subtotals: set[int],
 ) -> tuple[set[int], set[int]]:
     """Return the footnotes and the totals. One that might be data needs a blank row or a clear one above."""
     remarks: set[int] = set()
@@ -100,19 +104,16 @@ def _below_the_data(
                 clear = i
         else:
             break
-    if doubtful := {i: row for i, row in summaries.items() if i < clear}:
-        data = np.setdiff1d(np.arange(min(doubtful)), list(subtotals))
-        sums = {
-            j: above.sums[j].plus(Sums.of(_numbers(columns[j].take(data))))
-            for j in top.units
-            if j < len(columns)
-        }
-        if any(_follows_from(row, sums) for row in doubtful.values()):
-            clear = min(doubtful)
+    if uncertain := {i: row for i, row in summaries.items() if i < clear}:
+        data = np.setdiff1d(np.arange(min(uncertain)), list(subtotals))
+        numbers = {j: _numbers(cells.take(data)) for j, cells in enumerate(columns) if j in top.units}
+        sums = {j: above.sums[j].plus(ColumnStats.of(own)) for j, own in numbers.items()}
+        if any(_follows_from(row, sums) for row in uncertain.values()):
+            clear = min(uncertain)
     return {i for i in remarks if i >= clear}, {i for i in summaries if i >= clear}
 
 
-def _follows_from(row: Row, sums: dict[int, Sums]) -> bool:
+def _follows_from(row: Row, sums: dict[int, ColumnStats]) -> bool:
     """Tell whether this labelled row holds the sums or the means of the columns above."""
     own = {j: _numbers(pa.chunked_array([[row[j]]], TEXT))[0].as_py() for j in sums}
     pairs = [(value, sums[j]) for j, value in own.items() if value is not None]
@@ -123,21 +124,20 @@ def _numbers(cells: Cells) -> Cells:
     return cells if is_number(cells) else parse_numbers(trimmed(cells), "", None).values
 
 
-def second_table(columns: list[Cells], top: Top, skipped: dict[str, Indices]) -> int | None:
+def second_table(columns: list[Cells], top: TableHeader, skipped: dict[str, Indices]) -> int | None:
     """Return the row where other names, with numbers under them, follow a break in the table."""
     breaks = np.concatenate(list(skipped.values()))
     after = np.setdiff1d(breaks + 1, breaks)
     after = after[after < len(columns[0]) - 1]
-    for (i, row), below in zip(
-        _rows(columns, after).items(), _rows(columns, after + 1).values(), strict=True
-    ):
+    below = _rows(columns, after + 1)
+    for i, row in _rows(columns, after).items():
         values, words = tally(row, top.units)
-        if words > 1 and not values and tally(below, top.units)[0] > 1:
+        if words > 1 and not values and tally(below[i + 1], top.units)[0] > 1:
             return i
     return None
 
 
-def _odd_rows(columns: list[Cells], top: Top) -> dict[int, Row]:
+def _odd_rows(columns: list[Cells], top: TableHeader) -> dict[int, Row]:
     """Return the few rows that may not be data, so that Python need not look at the rest."""
     size = len(columns[0])
     texts = {j: cells for j, cells in enumerate(columns) if is_text(cells)}
@@ -151,17 +151,14 @@ def _odd_rows(columns: list[Cells], top: Top) -> dict[int, Row]:
         if (j := next((j for j in named if j in texts), -1)) >= 0:
             if all(cells.null_count for cells in numbers) or any(map(is_value, row)):
                 odd |= mask(pc.equal(pc.utf8_lower(trimmed(texts[j])), row[j].lower()))
-        elif (
-            len(named) > 2 and PLAIN.fullmatch(first := row[named[0]]) and float(first) > 1
-        ):  # years, not 0, 1, 2
+        elif len(named) > 2 and PLAIN.fullmatch(first := row[named[0]]) and float(first) > 1:
+            # Years as names, but not pandas' 0, 1, 2.
             odd |= mask(pc.equal(columns[named[0]].cast(TEXT), first))
     if 0 in texts:
         if 0 in top.units:
             odd |= mask(pc.starts_with(texts[0], "# "))
         words = TOTALS if 0 in top.units else SUBTOTALS
-        spellings = [
-            case(word) for word in words for case in (str.lower, str.capitalize, str.title, str.upper)
-        ]
+        spellings = [own for word in words for own in (word, word.capitalize(), word.title(), word.upper())]
         odd |= mask(pc.is_in(texts[0], pa.array(spellings, TEXT)))
     return _rows(columns, np.flatnonzero(odd))
 
@@ -182,11 +179,11 @@ def _first_cell(row: Row) -> tuple[int, str]:
     return next(((j, cell) for j, cell in enumerate(row) if cell), (0, ""))
 
 
-def _is_unique(columns: list[Cells], above: Above, j: int, text: str) -> bool:
+def _is_unique(columns: list[Cells], above: EarlierRows, j: int, text: str) -> bool:
     return text not in above.labels.get(j, ()) and int(mask(pc.equal(trimmed(columns[j]), text)).sum()) == 1
 
 
-def _is_remark(row: Row, columns: list[Cells], top: Top, above: Above) -> bool:
+def _is_remark(row: Row, columns: list[Cells], top: TableHeader, above: EarlierRows) -> bool:
     values, words = tally(row, top.units)
     if values and not row[0].endswith(":"):
         return False
@@ -198,7 +195,7 @@ def _is_remark(row: Row, columns: list[Cells], top: Top, above: Above) -> bool:
     )
 
 
-def _labels_total(row: Row, top: Top) -> bool:
+def _labels_total(row: Row, top: TableHeader) -> bool:
     """Within the data, only a word that cannot be a label will do."""
     j, label = _first_cell(row)
     return len(row) > 1 and summary_word(label) in (TOTALS if j in top.units else SUBTOTALS)

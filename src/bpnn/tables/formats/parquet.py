@@ -10,20 +10,20 @@ import pyarrow.parquet
 
 from bpnn.errors import BpnnError, DataError
 from bpnn.tables import limits
-from bpnn.tables.cells import Grid, Kind
-from bpnn.tables.frames import from_arrow
+from bpnn.tables.cells import CellGrid, Kind
+from bpnn.tables.formats.typed import from_arrow
 
 _BUFFER_BYTES = 2**16  # for each column, in place of its whole row group
 
 
-def read_parquet(path: Path, data: memoryview) -> Grid:
+def read_parquet(path: Path, data: memoryview) -> CellGrid:
     with _reporting_damage(path):
         file = pyarrow.parquet.ParquetFile(pa.BufferReader(data))
         limits.check_shape(path, file.metadata.num_rows, file.metadata.num_columns)
         return _grid(file.read(), True)
 
 
-def read_batches(path: Path, size: int) -> Iterator[Grid]:
+def read_batches(path: Path, size: int) -> Iterator[CellGrid]:
     """Yield about `size` bytes of cells at a time, however large the row groups are."""
     with _reporting_damage(path), pa.OSFile(os.fsencode(path)) as source:
         file = pyarrow.parquet.ParquetFile(source, buffer_size=_BUFFER_BYTES, pre_buffer=False)
@@ -70,7 +70,7 @@ def _reporting_damage(path: Path) -> Iterator[None]:
         raise DataError(f"{path} is a damaged Parquet file ({error}). Export it again.") from None
 
 
-def _grid(table: pa.Table, is_last: bool) -> Grid:
+def _grid(table: pa.Table, is_last: bool) -> CellGrid:
     table.validate(full=True)  # text that is not UTF-8 would be read past its end
     names: list[str] = []
     columns, notes = [], []
@@ -92,4 +92,4 @@ def _grid(table: pa.Table, is_last: bool) -> Grid:
         if pa.types.is_dictionary(cells.type):
             kinds[len(names)] = "text"
         names.append(name)
-    return Grid(lambda *_: columns, names=names, kinds=kinds, notes=notes, is_last=is_last)
+    return CellGrid(lambda *_: columns, names=names, kinds=kinds, notes=notes, is_last=is_last)

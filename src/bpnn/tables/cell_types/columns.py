@@ -2,13 +2,24 @@
 
 import re
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Sequence, Set
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bpnn.tables.cell_types.dates import dates_from_numbers, local_times, parse_dates
+from bpnn.tables.cell_types.diagnostics import Diagnostics
+from bpnn.tables.cell_types.labels import LabelNormalizer
+from bpnn.tables.cell_types.numbers import (
+    ParsedNumbers,
+    decimal_shown,
+    needs_unit,
+    parse_numbers,
+    plain_numbers,
+    trusts_points,
+)
 from bpnn.tables.cells import (
     STAMP,
     TEXT,
@@ -24,27 +35,21 @@ from bpnn.tables.cells import (
     trimmed,
     without,
 )
-from bpnn.tables.dates import Dates, converted, dates_from_numbers, local_times, parse_dates, zone_name
-from bpnn.tables.labels import Spellings
-from bpnn.tables.layout import Layout
-from bpnn.tables.numbers import (
-    Numbers,
-    decimal_shown,
-    needs_unit,
-    parse_numbers,
-    plain_numbers,
-    trusts_points,
-)
-from bpnn.tables.remarks import Remarks
-from bpnn.tables.spelling import DATE, GAPS, NUMBER, narrow
+from bpnn.tables.layout import TableLayout
+from bpnn.tables.patterns import DATE, GAPS, NUMBER, narrow
 
 STRAY_SHARE = 0.05  # so many words among numbers or dates become gaps
 LABEL_SHARE = 0.2  # with fewer numbers than this, a column holds labels
+_MARK_REMEDY = "pass --decimal ',' or --decimal '.' (decimal= in Python)"
+_DATE_REMEDY = (
+    "Write dates like 2024-01-31, or give their order with --date-order dmy, mdy or ymd "
+    "(date_order= in Python)"
+)
 _DATE_NAME = re.compile(r"(^|[\W_])(date|datum|fecha|when|datetime)($|[\W_])|^day$|日期", re.IGNORECASE)
 
 
 @dataclass
-class Column:
+class ColumnParser:
     """Turns a column's cells into values. The first cells that it reads settle how it reads later ones."""
 
     name: str
@@ -60,38 +65,36 @@ class Column:
     problem: str | None = None
     is_settled: bool = False
     is_sample: bool = False  # whether the cells are only some of the column's
-    remarks: Remarks = field(default_factory=Remarks)
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
     # The block in hand, which `read` sets:
-    layout: Layout = field(init=False, repr=False)
+    layout: TableLayout = field(init=False, repr=False)
     cells: Cells = None
     stored: Sequence[object] = ()  # a workbook's own cells, where some are text
     values: Cells = None
 
     def __post_init__(self) -> None:
-        self.is_guessed, self.spellings = self.kind is None, Spellings(self.known)
+        self.is_guessed, self.spellings = self.kind is None, LabelNormalizer(self.known)
 
     def expect(self, decimal: str, order: str, earlier_format: str) -> None:
-        """Take what this file shows, or else what an earlier one of the same make did."""
-        same_make = earlier_format[1:] == (self.separator or "")
-        self.decimal = decimal or (earlier_format[:1] if same_make else "")
+        """Take what this file shows, or else what an earlier one with the same separator did."""
+        is_alike = earlier_format[1:] == (self.separator or "")
+        self.decimal = decimal or (earlier_format[:1] if is_alike else "")
         self.order = order or (earlier_format if earlier_format.isalpha() else "")
 
     def needs_text(self, cells: Cells) -> bool:
-        """Tell whether parsing the cells as plain numbers was too hasty: 007 as a label, 1.200 as 1200."""
+        """Tell whether cells lost their meaning as plain numbers: 007 as a label, 1.200 as 1200."""
         if is_text(cells):
             return False
-        in_doubt = (
-            self.separator and cells.type == pa.float64() and not trusts_points(self.decimal, self.separator)
-        )
-        return self.kind == "text" or needs_unit(self.unit) or bool(in_doubt)
+        in_doubt = cells.type == pa.float64() and not trusts_points(self.decimal, self.separator)
+        return self.kind == "text" or needs_unit(self.unit) or bool(self.separator and in_doubt)
 
-    def read(self, cells: Cells, layout: Layout) -> Cells:
+    def read(self, cells: Cells, layout: TableLayout) -> Cells:
         """Return the values. After a `problem` they are the text or, if the kind was settled, gaps."""
         own_zone, cells = getattr(cells.type, "tz", None) or "", local_times(cells, self.zone)
         self.cells, self.layout, self.values = cells, layout, None
         self.stored = layout.stored(self.index) if is_text(cells) else ()
         if self.problem is None:
-            self.remarks.n_cells += len(cells)
+            self.diagnostics.n_cells += len(cells)
             self._convert(own_zone)
         if self.problem is not None:
             self.kind, self.format = self.kind if self.is_settled else "text", ""
@@ -104,24 +107,22 @@ class Column:
 
     def finish(self) -> None:
         """Judge the stray words of all blocks together: one block may hold nothing else."""
-        said = self.remarks
-        if self.problem is None and self._are_too_many(said.n_strays, said.n_good, said.n_cells):
-            self.problem = self._problem(
-                said.first_stray, self._too_many(self.kind, said.n_strays, said.n_good)
-            )
+        found = self.diagnostics
+        if self.problem is None and self._are_too_many(found.n_strays, found.n_good, found.n_cells):
+            why = self._too_many(self.kind, found.n_strays, found.n_good)
+            self._set_problem(found.first_stray, why)
 
     def _convert(self, own_zone: str) -> None:
         cells, is_bare = self.cells, not needs_unit(self.unit)
         if self.kind == "text":
             self._as_labels()
         elif is_number(cells) and is_bare:
-            self._try_numbers(cells, Numbers(cells, "." if cells.type == pa.float64() else ""))
+            self._try_numbers(cells, ParsedNumbers(cells, "." if cells.type == pa.float64() else ""))
         elif is_text(cells) and is_bare and (plain := plain_numbers(cells, self.decimal, self.separator)):
             self._try_numbers(cells, plain)
         elif self.kind != "number" and (stamps := cast_or_none(cells, STAMP)) is not None:
-            self.kind, self.values = "date", stamps
-            self.remarks.n_good += count(stamps)
-            self._add_zones({own_zone} if count(stamps) or own_zone else set())
+            self._as_dates(stamps, {own_zone})
+            self.diagnostics.n_good += count(stamps)
         elif self.kind is None and _looks_like_labels(cells):
             self._as_labels()
         else:
@@ -133,13 +134,11 @@ class Column:
             else:
                 self._try_numbers(texts, self._numbers(texts))
 
-    def _numbers(self, texts: Cells) -> Numbers:
+    def _numbers(self, texts: Cells) -> ParsedNumbers:
         """A number that a workbook stores as such has no spelling to guess: its 1.234 is never 1234."""
         if not any(type(cell) is float for cell in self.stored):
             return parse_numbers(texts, self.decimal, self.separator, self.unit)
-        stored = pa.array(
-            [cell if type(cell) in (int, float) else None for cell in self.stored], pa.float64()
-        )
+        stored = pa.array([own if type(own) in (int, float) else None for own in self.stored], pa.float64())
         typed = parse_numbers(without(texts, pc.is_valid(stored)), self.decimal, None)
         if typed.unit not in ("", "%"):  # "500 g" among bare numbers may be in another unit
             return parse_numbers(texts, ".", None)
@@ -151,68 +150,46 @@ class Column:
         return self.kind == "date" or dated >= count(parse_numbers(some, self.decimal, self.separator).values)
 
     def _try_dates(self, texts: Cells) -> None:
-        dates = parse_dates(texts, self.order)
+        dates = parse_dates(texts, self.order, self.zone)
         if dates.ambiguous is not None:
-            return self._refuse(
-                dates.ambiguous,
-                "can be read as more than one date. Write dates like 2024-01-31, or "
-                "give their order with --date-order dmy, mdy or ymd (date_order= in Python)",
-            )
-        if self.format and dates.order not in ("", self.format):
-            return self._refuse(
-                pc.is_valid(dates.values),
-                "starts rows whose dates have another order than the rest. Write dates like 2024-01-31, "
-                "or give their order with --date-order dmy, mdy or ymd (date_order= in Python)",
-            )
-        if self._accept(texts, dates.values, "date"):
-            self.kind, self.values, self.format = "date", dates.values, dates.order or self.format
+            self._refuse(dates.ambiguous, f"can be read as more than one date. {_DATE_REMEDY}")
+        elif self.format and dates.order not in ("", self.format):
+            why = f"starts rows whose dates have another order than the rest. {_DATE_REMEDY}"
+            self._refuse(pc.is_valid(dates.values), why)
+        elif self._accept(texts, dates.values, "date"):
+            self._as_dates(dates.values, dates.zones)
             if dates.order:
-                self.order = dates.order
+                self.order = self.format = dates.order
                 first = {"d": "day", "m": "month", "y": "year"}[dates.order[0]]
-                self.remarks.say(f"dates were read with the {first} first")
-            self._apply_offsets(dates)
-        return None
+                self.diagnostics.add_note(f"dates were read with the {first} first")
+            if not self.zone and dates.zones - {"", "UTC"}:
+                self.diagnostics.add_note("times were read as local times, without their offsets from UTC")
 
-    def _apply_offsets(self, dates: Dates) -> None:
-        if dates.offsets is None:
-            return self._add_zones({""} if count(dates.values) else set())
-        zones = set(map(zone_name, pc.unique(dates.offsets.filter(pc.is_valid(dates.values))).to_pylist()))
-        if self.zone:
-            self.values = converted(dates, self.zone)
-        elif zones - {"", "UTC"}:
-            self.remarks.say("times were read as local times, without their offsets from UTC")
-        return self._add_zones(zones)
-
-    def _add_zones(self, zones: set[str]) -> None:
+    def _as_dates(self, values: Cells, zones: Set[str]) -> None:
+        self.kind, self.values = "date", values
         if self.zone and zones - {"", self.zone}:
-            self.remarks.say(f"times with a zone or an offset were converted to {self.zone}")
-        self.remarks.zones |= {zone and (self.zone or zone) for zone in zones}
+            self.diagnostics.add_note(f"times with a zone or an offset were converted to {self.zone}")
+        self.diagnostics.zones |= {zone and (self.zone or zone) for zone in zones if zone or count(values)}
 
-    def _try_numbers(self, texts: Cells, numbers: Numbers) -> None:
+    def _try_numbers(self, texts: Cells, numbers: ParsedNumbers) -> None:
         has_letters = any(map(str.isalpha, numbers.unit))
         if self.kind is None and has_letters and _are_codes(numbers.values):
             return self._as_labels()  # 2WD and 4WD
         if numbers.ambiguous is not None:
-            return self._refuse(
-                numbers.ambiguous,
-                "could have a decimal mark or a thousands mark. Save the file with decimal points "
-                "and no thousands marks, or pass --decimal ',' or --decimal '.' (decimal= in Python)",
-            )
+            why = "could have a decimal mark or a thousands mark. Save the file with decimal points"
+            return self._refuse(numbers.ambiguous, f"{why} and no thousands marks, or {_MARK_REMEDY}")
         if self.format and numbers.decimal not in ("", self.format[0]) and is_text(texts):
             marked = pc.and_(pc.is_valid(numbers.values), pc.match_substring(texts, numbers.decimal))
             if pc.any(marked).as_py():
-                return self._refuse(
-                    marked,
-                    "has another decimal mark than the rest. Use one throughout or, if 1,234 was in doubt, "
-                    "pass --decimal ',' or --decimal '.' (decimal= in Python)",
-                )
+                why = "has another decimal mark than the rest. Use one throughout or, if 1,234 was in doubt,"
+                return self._refuse(marked, f"{why} {_MARK_REMEDY}")
         if not self._accept(texts, numbers.values, "number"):
             return None
         if count(numbers.values) and self.unit is None:
             self.unit = numbers.unit
         if numbers.decimal and not self.format:
             self.decimal, self.format = numbers.decimal, numbers.decimal + (self.separator or "")
-        self.remarks.add_spelling(numbers)
+        self.diagnostics.add_spelling(numbers)
         return self._as_numbers(numbers.values)
 
     def _accept(self, texts: Cells, values: Cells, kind: Kind) -> bool:
@@ -220,22 +197,21 @@ class Column:
         good, bad = count(values), count(texts) - count(values)
         stray = pc.and_(pc.is_valid(texts), pc.is_null(values)) if bad else None
         if not self.is_settled and self._are_too_many(bad, good, len(texts)):
-            labels = (
-                good < LABEL_SHARE * (good + bad) or good == 1 or (kind == "number" and _are_codes(values))
-            )
-            if labels and self.kind is None:
+            are_few = good < LABEL_SHARE * (good + bad) or good == 1
+            if self.kind is None and (are_few or (kind == "number" and _are_codes(values))):
                 self._as_labels()
                 if good:
-                    self.remarks.say(f"read as labels, since {self._share(bad, good, 'its')} are not {kind}s")
+                    share = self._share(bad, good, "its")
+                    self.diagnostics.add_note(f"read as labels, since {share} are not {kind}s")
             else:
                 self._refuse(stray, self._too_many(kind, bad, good))
             return False
-        self.remarks.n_good += good
+        self.diagnostics.n_good += good
         if count(texts) < count(self.cells):
-            self.remarks.add_marks(without(trimmed(self.cells), pc.is_valid(texts)), self.layout)
+            self.diagnostics.add_marks(without(trimmed(self.cells), pc.is_valid(texts)), self.layout)
         if bad:
-            self.remarks.first_stray = self.remarks.first_stray or self._culprit(stray)
-            self.remarks.add_strays(self.cells, stray, kind, self.layout)
+            self.diagnostics.first_stray = self.diagnostics.first_stray or self._first_cell(stray)
+            self.diagnostics.add_strays(self.cells, stray, kind, self.layout)
         return True
 
     def _are_too_many(self, bad: int, good: int, n_cells: int) -> bool:
@@ -254,38 +230,39 @@ class Column:
         if values.type == pa.float64() and not np.isfinite(pc.sum(values, min_count=0).as_py()):
             infinite = pc.invert(pc.is_finite(values))
             if self.separator or pc.any(pc.is_inf(values)).as_py():
-                self.remarks.add_infinite(infinite, self.layout)
+                self.diagnostics.infinite.add(*self.layout.numbered(mask(infinite)))
             values = without(values, infinite)
         if self.kind == "date" or (self.kind is None and count(values) and _DATE_NAME.search(self.name)):
             if (dates := dates_from_numbers(values)) is not None:
                 if count(dates):
                     number, day = values.drop_null()[0], dates.drop_null()[0].as_py()
-                    self.remarks.as_dates = self.remarks.as_dates or f"{number} is {day:%Y-%m-%d}"
+                    self.diagnostics.as_dates = self.diagnostics.as_dates or f"{number} is {day:%Y-%m-%d}"
                 self.kind, self.values, self.format = "date", dates, ""
                 return None
             if self.kind == "date":
                 return self._refuse(pc.is_valid(values), "is not a date. Write dates like 2024-01-31")
-        self.kind, self.values = "number", _whole_if_possible(values)
+        # 12.0 and 12 are one number, and a workbook cannot tell them apart.
+        whole = None if values.null_count else cast_or_none(values, pa.int64())
+        self.kind, self.values = "number", values.cast(pa.float64(), safe=False) if whole is None else whole
         return None
 
     def _as_labels(self) -> None:
         self.values, changes = self.spellings.clean(self.cells, self.is_sample)
         self.kind, self.format = "text", ""
-        self.remarks.add_changes(changes)
+        self.diagnostics.add_changes(changes)
 
-    def _refuse(self, culprits: Cells, why: str) -> None:
-        self.problem = self._problem(self._culprit(culprits), why)
+    def _refuse(self, offending: Cells, why: str) -> None:
+        self._set_problem(self._first_cell(offending), why)
 
-    def _culprit(self, culprits: Cells) -> str:
-        i = int(mask(culprits).argmax())
+    def _first_cell(self, offending: Cells) -> str:
+        i = int(mask(offending).argmax())
         text = trimmed(self.cells[i : i + 1])[0].as_py() or ""
         return f"{self.layout.where(i, self.index)}: {text[:60]!r}"
 
-    def _problem(self, culprit: str, why: str) -> str:
+    def _set_problem(self, cell: str, why: str) -> None:
         option = f"--categorical {shlex.quote(self.name)} (kinds={{{self.name!r}: 'text'}} in Python)"
-        return f"{culprit} {why}" + (
-            f". If the column holds labels, pass {option}." if self.is_guessed else "."
-        )
+        hint = f" If the column holds labels, pass {option}." if self.is_guessed else ""
+        self.problem = f"{cell} {why}.{hint}"
 
 
 def spelling_shown(cells: Cells) -> str:
@@ -312,8 +289,7 @@ def _looks_like_labels(cells: Cells) -> bool:
 def meaningful(cells: Cells) -> Cells:
     """Return the cells in the form that the patterns expect, with marks for gaps as nulls."""
     texts = trimmed(cells)
-    texts = without(texts, pc.is_in(pc.utf8_lower(texts), pa.array(GAPS, TEXT)))
-    return beyond_ascii(texts, narrow)
+    return beyond_ascii(without(texts, pc.is_in(pc.utf8_lower(texts), pa.array(GAPS, TEXT))), narrow)
 
 
 def _matches(texts: Cells, pattern: str) -> int:
@@ -323,14 +299,4 @@ def _matches(texts: Cells, pattern: str) -> int:
 def _are_codes(values: Cells) -> bool:
     """Tell a few whole numbers that repeat, like the doors 2, 3, 4 beside "5more", from measurements."""
     distinct = pc.unique(values.drop_null())
-    return len(distinct) <= min(10, count(values) / 2) and all(
-        value % 1 == 0 for value in distinct.to_pylist()
-    )
-
-
-def _whole_if_possible(values: Cells) -> Cells:
-    """12.0 and 12 are one number, and a workbook cannot tell them apart."""
-    if values.null_count:
-        return values.cast(pa.float64(), safe=False)
-    whole = cast_or_none(values, pa.int64())
-    return values if whole is None else whole
+    return len(distinct) <= min(10, count(values) / 2) and all(own % 1 == 0 for own in distinct.to_pylist())

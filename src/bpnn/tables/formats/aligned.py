@@ -4,18 +4,19 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from itertools import islice, pairwise
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 
 from bpnn.errors import DataError
 from bpnn.tables import limits
-from bpnn.tables.cells import HEAD_ROWS, Cells, Grid, from_rows
-from bpnn.tables.contents import Chunk
-from bpnn.tables.spelling import is_value
+from bpnn.tables.cells import HEAD_ROWS, CellGrid, Cells, from_rows
+from bpnn.tables.formats.decoding import Chunk
+from bpnn.tables.patterns import is_value
 
-Split = Callable[[str], list[str]]
+Row = list[str]
+Split = Callable[[str], Row]
 
 _TOKEN = re.compile(r'"((?:[^"]|"")*)"(?!\S)|([^ \t\r\n]+)')
 _WITH_UNIT = re.compile(r"\S+(?: [(\[][^)\]]*[)\]])?")  # Load (kN)
@@ -31,11 +32,7 @@ def _split_tokens(line: str) -> list[str]:
 def _split_wide(line: str) -> list[str]:
     """Split where one space would not do, so that cells may hold single spaces."""
     cells = _WIDE_GAP.split(line.strip()) if line.strip() else []
-    return [
-        _split_tokens(cell)[0] if cell[0] == '"' and _TOKEN.fullmatch(cell) else cell
-        for cell in cells
-        if cell
-    ]
+    return [_split_tokens(c)[0] if c[0] == '"' and _TOKEN.fullmatch(c) else c for c in cells if c]
 
 
 SPLITS = (_split_tokens, _split_wide)
@@ -43,10 +40,10 @@ SPLITS = (_split_tokens, _split_wide)
 
 def _split_at_gutters(lines: list[str]) -> Split:
     """Return a split at the places that are blank in every line, which also finds empty cells."""
-    ink = np.zeros(max(map(len, lines)) + 1, bool)
+    occupied = np.zeros(max(map(len, lines)) + 1, bool)
     for line in lines:
-        ink[: len(line)] |= np.frombuffer(line.encode("utf-32-le"), np.uint32) != ord(" ")
-    starts = [0, *(np.flatnonzero(ink[1:] & ~ink[:-1]) + 1).tolist()][not ink[0] :]
+        occupied[: len(line)] |= np.frombuffer(line.encode("utf-32-le"), np.uint32) != ord(" ")
+    starts = [0, *(np.flatnonzero(occupied[1:] & ~occupied[:-1]) + 1).tolist()][not occupied[0] :]
 
     def split(line: str) -> list[str]:
         if any(line[start - 1 : start].strip() and line[start : start + 1].strip() for start in starts[1:]):
@@ -56,7 +53,7 @@ def _split_at_gutters(lines: list[str]) -> Split:
     return split
 
 
-def read_aligned(path: Path, pieces: Iterable[Chunk], notes: list[str]) -> Iterator[Grid]:
+def read_aligned(path: Path, pieces: Iterable[Chunk], notes: list[str]) -> Iterator[CellGrid]:
     """The first piece settles how lines are split."""
     head: list[list[str]] = []
     offset = 0
@@ -68,47 +65,37 @@ def read_aligned(path: Path, pieces: Iterable[Chunk], notes: list[str]) -> Itera
             split, width = _choose_split([lines[i] for i in filled])
             first = next((i for i in filled if len(split(lines[i])) == width), 0)
         limits.check_shape(path, len(lines), width)
-        rows_from = partial(_rows, path, lines, split, width, first, offset)
-        head = head or list(islice(rows_from(0), HEAD_ROWS))
-        yield Grid(partial(_columns, path, rows_from), head, separator=" ", notes=notes, is_last=is_last)
+        row = partial(_row, path, lines, split, width, first, offset)
+        head = head or list(map(row, range(min(len(lines), HEAD_ROWS))))
+        columns = partial(_columns, path, row, len(lines))
+        yield CellGrid(columns, head, separator=" ", notes=notes, is_last=is_last)
         offset += len(lines)
 
 
-def _columns(
-    path: Path, rows_from: Callable[[int], Iterator[list[str]]], start: int, _: object
-) -> list[Cells]:
-    return from_rows(path, rows_from(start))
+def _columns(path: Path, row: Callable[[int], list[str]], end: int, start: int, _: object) -> list[Cells]:
+    return from_rows(path, map(row, range(start, end)))
 
 
-def _rows(
-    path: Path, lines: list[str], split: Split, width: int, first: int, offset: int, start: int
-) -> Iterator[list[str]]:
-    def row(i: int) -> list[str]:
-        line = lines[i].strip()
-        if line.startswith(("#", "%")) and len(cells := _split_tokens(line[1:])) == width and i == first - 1:
-            return [line] if any(map(is_value, cells)) else cells  # names, as numpy.savetxt writes them
-        cells = split(lines[i])
-        if len(cells) == width and not line.startswith(("# ", "% ")):
-            return cells
-        if i < first and len(wide := _split_wide(line)) == width:
-            return wide
-        if i == first - 1 and len(named := _WITH_UNIT.findall(line)) == width:
-            return named
-        if (
-            i == first - 1
-            and 0 < len(cells) == width - 1
-            and (line.startswith('"') or lines[i].startswith(" "))
-        ):
-            return ["", *cells]  # R and pandas leave out the name of the row labels
-        if line and line[0] not in "#%" and 2 * sum(map(is_value, cells)) > len(cells) - (i > first):
-            raise DataError(
-                f"{path}, row {offset + i + 1} has {len(cells)} cells where the others have {width}. "
-                "With spaces between columns, write a gap as NA, and put quotes round a cell that holds "
-                "a space."
-            )
-        return [line]
-
-    return map(row, range(start, len(lines)))
+def _row(path: Path, lines: list[str], split: Split, width: int, first: int, offset: int, i: int) -> Row:
+    line = lines[i].strip()
+    if line.startswith(("#", "%")) and len(cells := _split_tokens(line[1:])) == width and i == first - 1:
+        return [line] if any(map(is_value, cells)) else cells  # names, as numpy.savetxt writes them
+    cells = split(lines[i])
+    if len(cells) == width and not line.startswith(("# ", "% ")):
+        return cells
+    if i < first and len(wide := _split_wide(line)) == width:
+        return wide
+    if i == first - 1 and len(named := _WITH_UNIT.findall(line)) == width:
+        return named
+    if i == first - 1 and 0 < len(cells) == width - 1 and (line[:1] == '"' or lines[i][:1] == " "):
+        return ["", *cells]  # R and pandas leave out the name of the row labels
+    if line and line[0] not in "#%" and 2 * sum(map(is_value, cells)) > len(cells) - (i > first):
+        raise DataError(
+            f"{path}, row {offset + i + 1} has {len(cells)} cells where the others have {width}. "
+            "With spaces between columns, write a gap as NA, and put quotes round a cell that holds "
+            "a space."
+        )
+    return [line]
 
 
 def _choose_split(lines: list[str]) -> tuple[Split, int]:
@@ -126,20 +113,15 @@ def _choose_split(lines: list[str]) -> tuple[Split, int]:
     def in_table(line: str) -> bool:
         return len(_split_wide(line)) > 1 or 2 * len(line) > longest
 
+    def split_table(line: str) -> list[str]:
+        return at_gutters(line) if line.strip()[:1] not in "#%" and in_table(line) else [line.strip()]
+
     table = list(filter(in_table, lines))
     if 2 * len(table) > len(lines) and not any("\t" in line for line in table):
         at_gutters = _split_at_gutters(table)
         rows = [at_gutters(line) for line in table[:HEAD_ROWS]]
         # A place that happens to be blank inside a text column cuts off a column that has no name.
-        if (
-            len(rows[0]) >= width
-            and all(rows[0][1:])
-            and not any(_WIDE_GAP.search(c) for r in rows for c in r)
-        ):
-            return (
-                lambda line: (
-                    at_gutters(line) if line.strip()[:1] not in "#%" and in_table(line) else [line.strip()]
-                ),
-                len(rows[0]),
-            )
+        is_whole = all(rows[0][1:]) and not any(_WIDE_GAP.search(cell) for row in rows for cell in row)
+        if is_whole and len(rows[0]) >= width:
+            return split_table, len(rows[0])
     return split, width

@@ -9,14 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from python_calamine import (
-    CalamineSheet,
-    CalamineWorkbook,
-    CellError,
-    MergedCellsNotSupported,
-    PasswordError,
-    SheetTypeEnum,
-)
+import python_calamine as calamine
+from python_calamine import CalamineSheet, CalamineWorkbook, MergedCellsNotSupported
 
 from bpnn.errors import DataError, suggestion
 from bpnn.tables import limits
@@ -30,14 +24,14 @@ class Sheet(NamedTuple):
 
 
 def load_sheet(path: Path, data: bytes, sheet: str | None) -> Sheet:
-    copyreg.pickle(CellError, lambda cell: (str, (cell.value,)))  # type: ignore[arg-type,return-value]
+    copyreg.pickle(calamine.CellError, lambda cell: (str, (cell.value,)))  # type: ignore[arg-type,return-value]
     notes = []
     try:
         if data.startswith(b"PK"):
             _check_size(path, data)
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         load = partial(_load, book)
-        names = [about.name for about in book.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+        names = [own.name for own in book.sheets_metadata if own.typ == calamine.SheetTypeEnum.WorkSheet]
         if sheet is None:
             filled = {name: found for name in names if (found := load(name)).height}
             tables = {name: found for name, found in filled.items() if not _is_prose(found)}
@@ -46,9 +40,7 @@ def load_sheet(path: Path, data: bytes, sheet: str | None) -> Sheet:
                 notes.append(f"Read sheet {next(iter(tables))!r}, and skipped {prose}: only lines of text.")
                 filled = tables
             if len(filled) > 1:
-                sizes = ", ".join(
-                    f"{name!r} ({s.height} rows, {s.width} columns)" for name, s in filled.items()
-                )
+                sizes = ", ".join(f"{n!r} ({s.height} rows, {s.width} columns)" for n, s in filled.items())
                 raise DataError(
                     f"{path} has {len(filled)} filled sheets: {sizes}. "
                     "Choose one with --sheet (sheet= in Python)."
@@ -61,7 +53,7 @@ def load_sheet(path: Path, data: bytes, sheet: str | None) -> Sheet:
         last_row, last_column = chosen.end or (0, 0)
         limits.check_shape(path, last_row + 1, last_column + 1, limits.MAX_SHEET_CELLS)
         rows = chosen.to_python(skip_empty_area=False, preserve_errors=True)
-    except PasswordError:
+    except calamine.PasswordError:
         raise DataError(f"{path} is locked with a password. Save a copy without one.") from None
     return Sheet(rows, chosen.name if len(names) > 1 else None, notes, _fill_merged(chosen, rows))
 
@@ -86,9 +78,8 @@ def _fill_merged(sheet: CalamineSheet, rows: list[list[Any]]) -> set[int]:
 
 
 def _is_prose(sheet: CalamineSheet) -> bool:
-    if sheet.width > 1 or sheet.height > 30:
-        return False
-    return all(isinstance(row[0], str) for row in sheet.to_python())
+    is_small = sheet.width <= 1 and sheet.height <= 30
+    return is_small and all(isinstance(row[0], str) for row in sheet.to_python())
 
 
 def _find(path: Path, sheet: str, names: list[str]) -> str:
@@ -97,9 +88,8 @@ def _find(path: Path, sheet: str, names: list[str]) -> str:
             return name
     if sheet.isdecimal() and 1 <= int(sheet) <= len(names):
         return names[int(sheet) - 1]
-    raise DataError(
-        f"{path} has no sheet {sheet!r}; it has {', '.join(map(repr, names))}.{suggestion(sheet, names)}"
-    )
+    hint = suggestion(sheet, names)
+    raise DataError(f"{path} has no sheet {sheet!r}; it has {', '.join(map(repr, names))}.{hint}")
 
 
 def _check_size(path: Path, data: bytes) -> None:

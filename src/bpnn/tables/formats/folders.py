@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from bpnn.errors import DataError
 from bpnn.support.wording import listed
-from bpnn.tables.contents import reporting_faults
+from bpnn.tables.formats.decoding import reporting_faults
 
 _SUFFIXES = {"", *[".csv", ".tsv", ".tab", ".psv", ".txt", ".dat", ".data", ".parquet", ".parq", ".pq"]}
 _SUFFIXES |= {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".mat", ".arff", ".part"}
@@ -74,6 +74,5 @@ def _visible_files(folder: Path, seen: set[Path]) -> list[Path]:
 
 
 def _natural(path: Path) -> tuple[list[str], str]:
-    return [
-        part.zfill(30) if i % 2 else part for i, part in enumerate(re.split("([0-9]+)", path.name))
-    ], path.name
+    parts = re.split("([0-9]+)", path.name)
+    return [part.zfill(30) if i % 2 else part for i, part in enumerate(parts)], path.name

@@ -15,11 +15,12 @@ import pyarrow.csv
 from numpy.typing import NDArray
 
 from bpnn.errors import DataError
-from bpnn.tables import aligned, limits
-from bpnn.tables.cells import HEAD_ROWS, STAMP, TEXT, Cells, Grid, from_rows
-from bpnn.tables.contents import Chunk
-from bpnn.tables.pieces import Pieces
-from bpnn.tables.spelling import is_value
+from bpnn.tables import limits
+from bpnn.tables.cells import HEAD_ROWS, STAMP, TEXT, CellGrid, Cells, from_rows
+from bpnn.tables.formats import aligned
+from bpnn.tables.formats.chunking import TextChunker
+from bpnn.tables.formats.decoding import Chunk
+from bpnn.tables.patterns import is_value
 
 SEPARATORS = "\t,;|"
 _CASTS = {pa.null(): TEXT, pa.string(): TEXT, pa.date32(): STAMP, pa.timestamp("s"): STAMP}
@@ -28,40 +29,39 @@ _HEAD_BYTES = 2**20
 _SPARE_CELLS = 100
 
 
-def read_delimited(path: Path, text: Pieces, notes: list[str]) -> Iterator[Grid]:
-    mends = []
+def read_delimited(path: Path, text: TextChunker, notes: list[str]) -> Iterator[CellGrid]:
+    repairs = []
     if b"\r\r\n" in bytes(text.start[:_HEAD_BYTES]):  # Windows line ends that were translated twice
-        mends.append((b"\r\r\n", b"\n"))
-    lines = _head_lines(_mended(text.start, mends))
-    if is_wide := all(
-        "，" in line and not re.search(f"[{SEPARATORS}]", line) for line in lines if line.strip()
-    ):
-        mends.append(("，".encode(), b","))  # typed with a Chinese keyboard
-        lines = _head_lines(_mended(text.start, mends))
-    if told := re.match(r'"?sep=([ -!#-~\t])', lines[0], re.IGNORECASE):
-        separator: str | None = told[1]
+        repairs.append((b"\r\r\n", b"\n"))
+    lines = _head_lines(_repaired(text.start, repairs))
+    filled = [line for line in lines if line.strip()]
+    if is_wide := all("，" in line and not re.search(f"[{SEPARATORS}]", line) for line in filled):
+        repairs.append(("，".encode(), b","))  # typed with a Chinese keyboard
+        lines = _head_lines(_repaired(text.start, repairs))
+    if declared := re.match(r'"?sep=([ -!#-~\t])', lines[0], re.IGNORECASE):
+        separator: str | None = declared[1]
     else:
         separator = _find_separator([line for line in lines if line.strip() and line[0] != "#"][:60])
     if separator is None:
-        pieces = (Chunk(_mended(data, mends), is_last) for data, is_last in text.cut(None, False))
+        pieces = (Chunk(_repaired(data, repairs), is_last) for data, is_last in text.cut(None, False))
         yield from aligned.read_aligned(path, pieces, notes)
         return
     limits.check_shape(path, 1, max(line.count(separator) for line in lines))
     before_quote = re.compile(rf'(^|{re.escape(separator)}) +"[^"\r\n{re.escape(separator)}]')
     padded = any(map(before_quote.search, lines))  # Arrow would keep such a quote as part of the cell
-    splitter = _Splitter(path, separator, padded)
+    splitter = _Tokenizer(path, separator, padded)
     for data, is_last in text.cut("，" if is_wide else separator, padded):
-        yield splitter.grid(_mended(data, mends), notes, is_last)
+        yield splitter.grid(_repaired(data, repairs), notes, is_last)
         del data
 
 
-def _mended(data: memoryview, mends: list[tuple[bytes, bytes]]) -> memoryview:
-    for old, new in mends:
+def _repaired(data: memoryview, repairs: list[tuple[bytes, bytes]]) -> memoryview:
+    for old, new in repairs:
         data = memoryview(bytes(data).replace(old, new))
     return data
 
 
-class _Splitter:
+class _Tokenizer:
     """Makes grids of a file's pieces, in order. Each must be split before the next is asked for."""
 
     def __init__(self, path: Path, separator: str, padded: bool) -> None:
@@ -69,7 +69,7 @@ class _Splitter:
         self.head: list[list[str]] = []
         self.width = self.most_cells = self.rows_so_far = 0
 
-    def grid(self, data: memoryview, notes: list[str], is_last: bool) -> Grid:
+    def grid(self, data: memoryview, notes: list[str], is_last: bool) -> CellGrid:
         offset, line_of, short_rows = self.rows_so_far, [0], dict[int, int]()
         if not self.head:
             for row, line in islice(self._records(data, offset), HEAD_ROWS):
@@ -82,14 +82,12 @@ class _Splitter:
         def columns(start: int, plain: Collection[int]) -> list[Cells]:
             if not self.most_cells:
                 lengths = list(map(len, self.head))
-                self.width, self.most_cells = (
-                    lengths[start],
-                    max(*lengths[: start + 1], mode(lengths)) + _SPARE_CELLS,
-                )
+                self.width = lengths[start]
+                self.most_cells = max(*lengths[: start + 1], mode(lengths)) + _SPARE_CELLS
             found = None
             if not self.padded:
                 skip = sum(len(line.encode()) for line in islice(_lines(data), line_of[start]))
-                found = _split_fast(data, skip, self.separator, self.width, plain)
+                found = _split_fast(data[skip:], self.separator, self.width, plain)
             found = found or from_rows(self.path, rows_from(start))
             self.rows_so_far = max(self.rows_so_far, offset + start + (len(found[0]) if found else 0))
             return found
@@ -103,7 +101,7 @@ class _Splitter:
                     row[self.most_cells :] = ["".join(row[self.most_cells :])]
                 yield row
 
-        return Grid(
+        return CellGrid(
             columns, self.head, separator=self.separator, short_rows=short_rows, notes=notes, is_last=is_last
         )
 
@@ -180,18 +178,11 @@ def _find_separator(lines: list[str]) -> str | None:
     spaced_even, _, spaced_values = _score(tokens)
     lower = [token for row in tokens[len(tokens) // 2 :] for token in row]
     cuts_cells = best != "\t" and any(best in token and not is_value(token) for token in lower)
-    if (
-        "," in scores
-        and best == ","
-        and spaced_even >= even
-        and all(is_value(t) and t.strip(",") == t for t in lower)
-    ):
+    are_values = all(is_value(token) and token.strip(",") == token for token in lower)
+    if "," in scores and best == "," and spaced_even >= even and are_values:
         return None  # 1,5 2,5
-    if (
-        spaced_even >= max(even, 0.34)
-        and spaced_values > 1.5 * values
-        and (even < 0.8 * spaced_even or not cuts_cells)
-    ):
+    is_spaced = spaced_even >= max(even, 0.34) and spaced_values > 1.5 * values
+    if is_spaced and (even < 0.8 * spaced_even or not cuts_cells):
         return None
     if not scores and spaced_even == 1:
         return None
@@ -212,18 +203,13 @@ def _score(rows: list[list[str]]) -> tuple[float, float, int]:
 
 
 def _split_fast(
-    data: memoryview,
-    offset: int,
-    separator: str,
-    width: int,
-    plain: Collection[int],
-    has_breaks: bool = False,
+    data: memoryview, separator: str, width: int, plain: Collection[int], has_breaks: bool = False
 ) -> list[Cells] | None:
     """Split with Arrow, on all cores. Return None unless each row has `width` cells and closes its quotes."""
     names = [str(j) for j in range(width)]
     try:
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(data[offset:]),
+            pa.BufferReader(data),
             pyarrow.csv.ReadOptions(column_names=names, block_size=max(2**20, 2000 * width)),
             pyarrow.csv.ParseOptions(
                 delimiter=separator, newlines_in_values=has_breaks, ignore_empty_lines=False
@@ -237,16 +223,14 @@ def _split_fast(
         )
     except pa.ArrowInvalid:
         table = None
-    has_quotes = not has_breaks and _count(data[offset:], '"')
-    if has_quotes and (table is None or len(table) != _count(data[offset:-1], "\n") + 1):
-        is_safe = _quotes_enclose_cells(data[offset:], separator)
-        return _split_fast(data, offset, separator, width, plain, True) if is_safe else None
+    has_quotes = not has_breaks and _count(data, '"')
+    if has_quotes and (table is None or len(table) != _count(data[:-1], "\n") + 1):
+        is_safe = _quotes_enclose_cells(data, separator)
+        return _split_fast(data, separator, width, plain, True) if is_safe else None
     if table is None:
         return None
     if others := {j for j in plain if j < width and table.column(j).type not in _EXPECTED}:
-        return _split_fast(
-            data, offset, separator, width, set(plain) - others, has_breaks
-        )  # such as 0, 1 and then true
+        return _split_fast(data, separator, width, set(plain) - others, has_breaks)  # 0, 1 and then true
     return [cells.cast(_CASTS.get(cells.type, cells.type)) for cells in table.columns]
 
 

@@ -1,20 +1,20 @@
 """The top of a table: where the titles end, whether there are names, and where the data starts."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import pairwise
 from statistics import median_high
 
-from bpnn.tables.spelling import A_DATE, PLAIN, is_gap, is_value, unit_of
+from bpnn.tables.names import tidy, unique_names
+from bpnn.tables.patterns import A_DATE, PLAIN, is_gap, is_value, unit_of
 
 Row = list[str]
 
 
 @dataclass(frozen=True)
-class Top:
+class TableHeader:
     start: int  # the first row of data, from 0
     headers: list[Row]  # the row of names first, then any rows of units or groups
     header_rows: list[int]
@@ -32,12 +32,12 @@ def tally(row: Row, units: dict[int, str]) -> tuple[int, int]:
     return sum(fits), len(fits) - sum(fits)
 
 
-def find_top(head: list[Row], header: bool | None) -> Top:
+def find_header(head: list[Row], header: bool | None) -> TableHeader:
     width = max(map(len, head), default=0)
     padded = ([cell.strip() for cell in row] + [""] * (width - len(row)) for row in head)
     rows = {i: row for i, row in enumerate(padded) if any(row)}
     if not rows:
-        return Top(len(head), [], [], {})
+        return TableHeader(len(head), [], [], {})
     lengths = sorted(map(filled, rows.values()))
     full = lengths[-1 - len(lengths) // 20]
     wide = [i for i, row in rows.items() if 2 * filled(row) > full and not _is_comment(row)] or list(rows)
@@ -50,7 +50,9 @@ def find_top(head: list[Row], header: bool | None) -> Top:
     below = [row for i, row in rows.items() if i > first]
     usual = median_high(map(filled, body or below or [rows[first]]))
     if not (_holds_names(rows[first], below, units) if header is None else header):
-        return Top(next(i for i in rows if i == first or _is_data(rows[i], units)), [], [], units, usual)
+        return TableHeader(
+            next(i for i in rows if i == first or _is_data(rows[i], units)), [], [], units, usual
+        )
 
     found = [first]
     for i in [i for i in rows if i > first][:-1][:3]:
@@ -64,7 +66,7 @@ def find_top(head: list[Row], header: bool | None) -> Top:
         _ungroup(rows[found[0]], rows[found[1]])
     names = rows[found[0]]
     names[0] = re.sub(r"^# (?!of )", "", names[0])  # numpy.savetxt writes the names as a comment
-    return Top(start, [rows[i] for i in found], found, units, usual)
+    return TableHeader(start, [rows[i] for i in found], found, units, usual)
 
 
 def _has_details(row: Row) -> bool:
@@ -151,9 +153,7 @@ def _numbers_are_names(row: Row, below: list[Row], units: dict[int, str], words:
     if len(named) < 3 or len(below) < 5 or not all(columns.values()):
         return False
     if [cell for cell in row if cell] in ([str(first + j) for j in range(filled(row))] for first in (0, 1)):
-        return (
-            any(not value.is_integer() for column in columns.values() for value in column) or len(named) > 5
-        )
+        return len(named) > 5 or any(not value.is_integer() for c in columns.values() for value in c)
     return all(abs(named[j] - (max(c) + min(c)) / 2) > 3 * (max(c) - min(c)) for j, c in columns.items())
 
 
@@ -161,11 +161,8 @@ def _is_more_header(row: Row, below: list[Row], units: dict[int, str]) -> bool:
     values, words = tally(row, units)
     if all(re.fullmatch(r"[-=:+]{3,}|", cell) for cell in row):
         return True  # a ruled line
-    if (
-        filled(row) > 1
-        and set(row) <= {"", "-", "–", "/"}
-        and not any(set(other) & set(row) - {""} for other in below[1:])
-    ):
+    is_dashes = filled(row) > 1 and set(row) <= {"", "-", "–", "/"}
+    if is_dashes and not any(set(other) & set(row) - {""} for other in below[1:]):
         return True  # quantities without units
     if not words or _recurring(row, below):
         return False
@@ -180,21 +177,3 @@ def column_names(headers: list[Row], positions: Iterable[int]) -> list[str]:
     times = Counter(part[0] for part in parts)
     names = [part[0] if part[0] and times[part[0]] == 1 else " ".join(filter(None, part)) for part in parts]
     return unique_names([name or str(position) for position, name in enumerate(names, 1)])
-
-
-def tidy(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).replace("\ufeff", "").split())
-
-
-def unique_names(names: list[str]) -> list[str]:
-    """Add _2, _3, ... to the later ones of equal names."""
-    taken, times, result = set(names), Counter[str](), []
-    for name in names:
-        times[name] += 1
-        if times[name] > 1:
-            while f"{name}_{times[name]}" in taken:
-                times[name] += 1
-            name = f"{name}_{times[name]}"
-            taken.add(name)
-        result.append(name)
-    return result

@@ -1,0 +1,1 @@
+"""From each file format, or a DataFrame, to a grid of cells."""
