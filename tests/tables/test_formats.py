@@ -99,6 +99,10 @@ def test_valid_utf8_is_never_taken_for_anything_else(saved, name):
     assert list(read(saved(f"{name},y\n1,2\n3,5\n")).frame) == [name, "y"]
 
 
+def test_a_stray_zero_byte_does_not_hide_late_utf8(saved):
+    assert read(saved("a,b\n1,x\0\n" + "1,y\n" * 30_000 + "2,é\n")).frame.b.iloc[-1] == "é"
+
+
 def test_words_that_fit_several_encodings_get_a_note_and_can_be_settled(saved):
     path = saved("x,c\n1,Größe\n1,25 °C\n", encoding="cp1252")
     assert read(path).notes[0].startswith("The text was read as")

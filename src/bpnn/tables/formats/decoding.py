@@ -14,7 +14,7 @@ import numpy as np
 from bpnn.errors import DataError, SettingError, suggestion
 from bpnn.tables import limits
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
 ENCODINGS = (*_UNICODE, "cp1252", "cp1250", "cp1251", "koi8-r", "gb18030", "big5", "cp932", "cp949")
 # A table's digits and repeats mislead chardet. Of 311 mostly numeric tables it named the encoding of 152 from
 # the whole file, and of 261 from this many bytes, starting at the first beyond ASCII.
@@ -98,12 +98,13 @@ def as_utf8(path: Path, chunks: Iterable[Chunk], encoding: str | None, notes: li
         if not decoder and not is_ascii:
             import chardet
 
-            first, size = (0, _HEAD_BYTES) if has_zeros else (int(np.argmax(codes >= 128)), _DETECTED_BYTES)
+            first = int(np.argmax(codes >= 128))
+            first, size = (first - first % 2, _HEAD_BYTES) if has_zeros else (first, _DETECTED_BYTES)
             sample = bytes(data[first : first + size + 1])  # the one more tells chardet that the text goes on
             encoding = chardet.detect(sample, max_bytes=size, include_encodings=ENCODINGS)["encoding"]
             if not encoding:
                 raise DataError(f"{path} is not text, a workbook, Parquet or a MAT-file. If text: {_REMEDY}")
-            decoder = _decoder(encoding)
+            decoder = _decoder(encoding := "utf-8" if encoding == "ascii" else encoding)
             notes += [] if encoding.lower().startswith("utf-8") else [f"The text was read as {encoding}."]
         is_utf8 = codecs.lookup(encoding or "utf-8").name.startswith("utf-8")
         if decoder and not (is_utf8 and is_ascii and not decoder.getstate()[0]):
