@@ -111,13 +111,13 @@ class SharedSettings:
 
 
 @cache
-def _constraints(estimator: Any) -> list[tuple[str, Constraint]]:
-    return [(each.name, each.metadata["constraint"]) for each in fields(estimator) if each.metadata]
+def _constraints(estimator: Any) -> list[tuple[str, object, Constraint]]:
+    return [(f.name, f.default, f.metadata["constraint"]) for f in fields(estimator) if f.metadata]
 
 
 def check_settings(model: Any) -> None:
-    for name, (wording, accepts, words) in _constraints(model.__class__):
-        if not accepts(value := getattr(model, name)):
+    for name, default, (wording, accepts, words) in _constraints(model.__class__):
+        if (value := getattr(model, name)) is not default and not accepts(value):
             raise SettingError(
                 f"The {name!r} parameter of {type(model).__name__} must be {wording}. "
                 f"Got {value!r} instead.{choice_suggestion(str(value), words)}"
