@@ -72,6 +72,8 @@ class CpuTask:
         self._exit_stack: contextlib.ExitStack | None = None
         self._spent = 0
 
+    problem = property(lambda self: self.spec)  # SHIM
+
     def threads(self, rows: int) -> int:
         useful = useful_threads(self.spec, rows)
         return min(useful, self._thread_limit) if useful > 1 else 1
