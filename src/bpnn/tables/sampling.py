@@ -7,7 +7,7 @@ MOST_ROWS, FEWEST_ROWS, MOST_CELLS = 200_000, 2000, 4_000_000
 
 
 class RowSample:
-    """Each row draws a lot, and those with the lowest stay. A small table stays whole."""
+    """Each row draws a random key, and those with the lowest stay. A small table stays whole."""
 
     def __init__(self) -> None:
         self.n_seen = 0

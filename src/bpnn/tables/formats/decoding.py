@@ -14,8 +14,8 @@ import numpy as np
 from bpnn.errors import DataError, SettingError, suggestion
 from bpnn.tables import limits
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-ENCODINGS = (*_UNICODE, "cp1252", "cp1250", "cp1251", "koi8-r", "gb18030", "big5", "cp932", "cp949")
+_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+ENCODINGS = ("ascii", *_UNICODE, "cp1252", "cp1250", "cp1251", "koi8-r", "gb18030", "big5", "cp932", "cp949")
 # A table's digits and repeats mislead chardet. Of 311 mostly numeric tables it named the encoding of 152 from
 # the whole file, and of 261 from this many bytes, starting at the first beyond ASCII.
 _DETECTED_BYTES, _HEAD_BYTES = 24, 2**16
