@@ -1,5 +1,6 @@
 import datetime
 import gzip
+import itertools
 import json
 import subprocess
 import sys
@@ -60,7 +61,7 @@ def test_chinese_text(saved, encoding):
         ("gbk", ["合格", "不合格"]),
         ("gb18030", ["1号", "𠀀"]),
         ("utf-16", ["高", "Ø12"]),
-        ("cp1252", ["qualité", "25 °C"]),
+        ("cp1252", ["Größe", "25 °C"]),
     ],
 )
 @pytest.mark.parametrize("plain_rows", [0, 2**16 // 8 - 1, 40_000])
@@ -73,12 +74,9 @@ LANGUAGES = {
     "cp1251": ("температура,качество", ["хорошо", "плохо"]),
     "koi8-r": ("Цена,Город", ["Москва", "Казань"]),
     "gbk": ("温度,质量等级", ["轻度污染", "优"]),
-    "big5": ("溫度,品質等級", ["優良", "普通"]),
     "shift_jis": ("温度,品質ランク", ["良い", "普通"]),
-    "euc-kr": ("온도,품질등급", ["좋음", "보통"]),
     "cp1252": ("température,prix €", ["été", "Besançon"]),
     "latin-1": ("débit,qualité", ["Zürich", "Köln"]),
-    "cp1250": ("ciśnienie,jakość", ["Łódź", "Gdańsk"]),
     **dict.fromkeys(["utf-8", "utf-8-sig", "utf-16", "utf-16-le"], ("größe,город", ["北京", "Łódź"])),
 }
 
@@ -94,6 +92,31 @@ def test_a_header_or_late_labels_show_the_encoding_among_numbers(saved, encoding
     assert read(saved(text, encoding=encoding), kinds={"c": "text"}).frame.c.tolist()[-2:] == labels
 
 
+@pytest.mark.parametrize(
+    ("encoding", "header", "labels"),
+    [
+        ("cp1252", "x,m²,c", ["a", "b"]),
+        ("cp1252", "Größe,Temperatur °C,Stadt", ["München", "Köln"]),
+        ("cp1252", "Feinstaub µg/m³,Preis €,Stadt", ["München", "Bonn"]),
+        ("cp1252", "Temp (°C),PM10 (µg/m³),site", ["a", "b"]),
+        ("cp1252", "Temp (°C),age,level", ["25 °C", "40 °C"]),
+        ("cp1252", "Area (m²),Price (£),age", ["18–25", "26–35"]),
+        ("cp1252", "nível,mês,cidade", ["Brasília", "Goiânia"]),
+        ("cp1252", "År,Nedbør,by", ["Århus", "København"]),
+        ("gbk", "x,销量,y", ["a", "b"]),
+        ("gbk", "x,y,z", ["1号", "2号"]),
+        ("gbk", "温度,流量,类别", ["好", "坏"]),
+        ("cp1251", "x,вес,y", ["да", "нет"]),
+    ],
+)
+def test_units_and_short_words_show_the_encoding_beside_a_column_of_names(saved, encoding, header, labels):
+    names = map("".join, itertools.permutations("marine"))
+    rows = "".join(f"{name},{i / 7:.2f},{i},{labels[i % 2]}\r\n" for i, name in enumerate(names))
+    frame = read(saved(f"name,{header}\r\n{rows}", encoding=encoding)).frame
+    assert ",".join(frame) == f"name,{header}"
+    assert frame.iloc[:2, -1].tolist() == labels
+
+
 @pytest.mark.parametrize("name", ["MZ é", "ID3°", "é charset=koi8-r", "é <meta charset=gbk>", "µ" * 99, "😀"])
 def test_valid_utf8_is_never_taken_for_anything_else(saved, name):
     assert list(read(saved(f"{name},y\n1,2\n3,5\n")).frame) == [name, "y"]
@@ -103,10 +126,10 @@ def test_a_stray_zero_byte_does_not_hide_late_utf8(saved):
     assert read(saved("a,b\n1,x\0\n" + "1,y\n" * 30_000 + "2,é\n")).frame.b.iloc[-1] == "é"
 
 
-def test_words_that_fit_several_encodings_get_a_note_and_can_be_settled(saved):
-    path = saved("x,c\n1,Größe\n1,25 °C\n", encoding="cp1252")
+def test_an_encoding_that_is_not_guessed_gets_a_note_and_can_be_settled(saved):
+    path = saved("x,c\n1,Łódź\n1,Gdańsk\n", encoding="cp1250")
     assert read(path).notes[0].startswith("The text was read as")
-    assert read(path, encoding="cp1252").frame.c.tolist() == ["Größe", "25 °C"]
+    assert read(path, encoding="cp1250").frame.c.tolist() == ["Łódź", "Gdańsk"]
 
 
 def test_encoding_can_be_named(saved):

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -14,15 +15,15 @@ import numpy as np
 from bpnn.errors import DataError, SettingError, suggestion
 from bpnn.tables import limits
 
-_UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-ENCODINGS = ("ascii", *_UNICODE, "cp1252", "cp1250", "cp1251", "koi8-r", "gb18030", "big5", "cp932", "cp949")
-# A table's digits and repeats mislead chardet. Of 311 mostly numeric tables it named the encoding of 152 from
-# the whole file, and of 261 from this many bytes, starting at the first beyond ASCII.
-_DETECTED_BYTES, _HEAD_BYTES = 24, 2**16
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
+# Not Windows-1250, Big5 or EUC-KR: chardet would take tables in Windows-1252 or GBK for them.
+ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "koi8-r", "gb18030", "cp932")
+# Text beyond ASCII between numbers, whose digits would mislead chardet. GB18030 has digits inside characters.
+_PHRASE = re.compile(rb"[^0-9\n]{0,30}[\x80-\xff](?:[^0-9\n]|(?<=[\x80-\xff])[0-9])*")
 _REMEDY = "Name its encoding with --encoding (encoding= in Python), or save it as UTF-8."
 _GZIP = b"\x1f\x8b"
 _GZIP_BYTES = 2**27  # a gzip file that unpacks to more is measured first
-_LINE_BYTES = 2**16
+_LINE_BYTES = _HEAD_BYTES = 2**16
 
 
 class Chunk(NamedTuple):
@@ -77,8 +78,7 @@ def unpacked_size(path: Path) -> int:
     with _unpacking(path) as (stream, file):
         if stream is file:
             return path.stat().st_size
-        unpacked = len(stream.read(2**23))
-        return unpacked * path.stat().st_size // file.tell()
+        return len(stream.read(2**23)) * path.stat().st_size // file.tell()
 
 
 @contextmanager
@@ -98,10 +98,10 @@ def as_utf8(path: Path, chunks: Iterable[Chunk], encoding: str | None, notes: li
         if not decoder and not is_ascii:
             import chardet
 
-            first = int(np.argmax(codes >= 128))
-            first, size = (first - first % 2, _HEAD_BYTES) if has_zeros else (first, _DETECTED_BYTES)
-            sample = bytes(data[first : first + size + 1])  # the one more tells chardet that the text goes on
-            encoding = chardet.detect(sample, max_bytes=size, include_encodings=ENCODINGS)["encoding"]
+            first = max(int(np.argmax(codes >= 128)) - 30, 0) // 2 * 2  # even, for UTF-16
+            head = bytes(data[first : first + _HEAD_BYTES + 1])  # one more tells chardet that it goes on
+            sample = head if has_zeros else b"".join(dict.fromkeys(_PHRASE.findall(head)))
+            encoding = chardet.detect(sample, max_bytes=_HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
             if not encoding:
                 raise DataError(f"{path} is not text, a workbook, Parquet or a MAT-file. If text: {_REMEDY}")
             decoder = _decoder(encoding := "utf-8" if encoding == "ascii" else encoding)
