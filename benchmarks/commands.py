@@ -17,32 +17,23 @@ from bpnn.cli.example import example_csv
 TARGET = "deflection_mm"
 
 
-def split():
-    table = bpnn.read_table("table.csv")
-    return table.drop(columns=TARGET), table[TARGET]
-
-
-def fit(**settings):
-    return bpnn.Regressor(random_state=0, **settings).fit(*split())
-
-
 # The arguments of a command, and the same job in Python.
 JOBS = {
     "inspect table.csv": lambda: bpnn.read_table("table.csv"),
     "inspect table.xlsx": lambda: bpnn.read_table("table.xlsx"),
-    "train table.csv --out blend.bpnn": fit,
-    "train table.csv --hidden 10 --solver lm --out plain.bpnn": lambda: fit(
-        hidden_layer_sizes=10, solver="lm"
+    "train table.csv --out blend.bpnn": lambda: bpnn.train("table.csv"),
+    "train table.csv --hidden 10 --solver lm --out plain.bpnn": lambda: bpnn.train(
+        "table.csv", hidden=10, solver="lm"
     ),
-    "predict blend.bpnn table.csv --out out.csv": lambda: bpnn.load("blend.bpnn").predict(split()[0]),
+    "predict blend.bpnn table.csv --out out.csv": lambda: bpnn.load("blend.bpnn").predict("table.csv"),
     "predict blend.bpnn table.csv --out out.xlsx": None,
-    "evaluate blend.bpnn table.csv": None,
-    "evaluate blend.bpnn table.csv --report page.html": lambda: bpnn.report(
-        bpnn.load("blend.bpnn"), *split(), "page.html"
+    "evaluate blend.bpnn table.csv": lambda: bpnn.evaluate("blend.bpnn", "table.csv"),
+    "evaluate blend.bpnn table.csv --report page.html": lambda: bpnn.evaluate(
+        "blend.bpnn", "table.csv", report="page.html"
     ),
     "export blend.bpnn --out model.onnx": lambda: bpnn.export(bpnn.load("blend.bpnn"), "model.onnx"),
     "export blend.bpnn --out model.c": lambda: bpnn.export(bpnn.load("blend.bpnn"), "model.c"),
-    "search table.csv": None,
+    "search table.csv": lambda: bpnn.search("table.csv"),
 }
 
 

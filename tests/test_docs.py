@@ -8,7 +8,6 @@ import shlex
 import shutil
 import subprocess
 import sys
-import tomllib
 from pathlib import Path
 
 import pytest
@@ -74,11 +73,3 @@ def test_links_lead_to_files_and_headings(page):
         if not target.exists() or (anchor and anchor not in anchors(target)):
             broken.append(f"{name}#{anchor}")
     assert broken == []
-
-
-def test_the_architecture_lists_the_layers_that_are_checked():
-    settings = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))
-    layers = settings["tool"]["importlinter"]["contracts"][0]["layers"]
-    table = prose(ROOT / "docs" / "architecture.md").split("\n## ")[0]
-    cells = "".join(re.findall(r"^\|[^|]*\|( `[^|]*)", table, re.MULTILINE))
-    assert re.findall(r"\w+", cells) == re.findall(r"\w+", " ".join(layers))

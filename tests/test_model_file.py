@@ -12,7 +12,7 @@ from bpnn import ModelFileError
 from bpnn.engines.perceptron import Perceptron
 from bpnn.nn.layers import Architecture
 from bpnn.storage import model_file
-from bpnn.storage.model_file import read_model, restore_perceptron, store_perceptron, write_model
+from bpnn.storage.model_file import StoredModel, read_model, restore_perceptron, store_perceptron, write_model
 
 # Format 1, written out in full. Later releases must keep opening it and giving these predictions.
 DESCRIPTION = {
@@ -75,7 +75,7 @@ def test_format_1_predicts_as_documented(path):
     digest = "1b20d97fb3a3ea8f4123287e4297e0b550c2405f558127557e6d2e62d33e4ba5"
     envelope = {"format": 1, "kind": "table_model", "sha256": digest, "description": DESCRIPTION}
     save_file(ARRAYS, path, {"bpnn": json.dumps(envelope)})
-    y, c = bpnn.load(path).estimates(ROWS)
+    y, c = bpnn.load(path).model_.estimates(ROWS)
     first = np.array([2 + 8, 2 + 4, -2 + 0.75 * 4 + 0.25 * 8]) + 1
     np.testing.assert_allclose(y, 100 + 10 * (0.5 * first + 2 * 0.5))
     second = 1 / (1 + np.exp([-1.5, 2.0, 1.5]))
@@ -152,10 +152,11 @@ def test_any_faulty_value_is_refused_or_harmless(path, monkeypatch):
                 node = node[step]
             node[key] = value
             monkeypatch.setattr(
-                "bpnn.storage.loading.read_model", lambda _, d=description: ("table_model", d, ARRAYS)
+                "bpnn.storage.loading.read_model",
+                lambda _, d=description: StoredModel("table_model", d, ARRAYS),
             )
             try:
-                estimates = bpnn.load(path).estimates(ROWS)
+                estimates = bpnn.load(path).model_.estimates(ROWS)
             except (ModelFileError, bpnn.DataError):
                 refused += 1
             else:

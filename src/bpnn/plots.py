@@ -34,50 +34,50 @@ def predicted_against_actual(
     model: Any, X: Any, y: Any = None, *, target: int | str = 0, ax: Axes | None = None
 ) -> Axes:
     """Draw a point a row, and the line on which exact predictions lie."""
-    return _draw(fit_plots.predicted_against_actual, ax, *_trial(model, X, y, target, "regression"))
+    return _draw(fit_plots.predicted_against_actual, ax, *_scored(model, X, y, target, "regression"))
 
 
 def residuals(model: Any, X: Any, y: Any = None, *, target: int | str = 0, ax: Axes | None = None) -> Axes:
     """Draw actual minus predicted against predicted."""
-    return _draw(fit_plots.residuals, ax, *_trial(model, X, y, target, "regression"))
+    return _draw(fit_plots.residuals, ax, *_scored(model, X, y, target, "regression"))
 
 
 def error_histogram(
     model: Any, X: Any, y: Any = None, *, target: int | str = 0, ax: Axes | None = None
 ) -> Axes:
     """Count the rows by actual minus predicted."""
-    return _draw(fit_plots.error_histogram, ax, *_trial(model, X, y, target, "regression"))
+    return _draw(fit_plots.error_histogram, ax, *_scored(model, X, y, target, "regression"))
 
 
 def confusion_matrix(
     model: Any, X: Any, y: Any = None, *, target: int | str = 0, ax: Axes | None = None
 ) -> Axes:
     """Count the rows by actual class, down, and by predicted class, across."""
-    return _draw(fit_plots.confusion_matrix, ax, *_trial(model, X, y, target, "classification"))
+    return _draw(fit_plots.confusion_matrix, ax, *_scored(model, X, y, target, "classification"))
 
 
 def roc_curves(model: Any, X: Any, y: Any = None, *, target: int | str = 0, ax: Axes | None = None) -> Axes:
     """Draw each class against the rest; of two classes, the second."""
-    return _draw(fit_plots.roc_curves, ax, *_trial(model, X, y, target, "classification"))
+    return _draw(fit_plots.roc_curves, ax, *_scored(model, X, y, target, "classification"))
 
 
 def input_importance(
     model: Any, X: Any, y: Any = None, *, target: int | str = 0, ax: Axes | None = None
 ) -> Axes:
     """Draw how much the RMSE or the log loss rises when each input is shuffled among the rows."""
-    trial, index = _trial(model, X, y, target)
-    return _draw(effect_plots.input_importance, ax, trial, index, effects.importance(trial))
+    scored, index = _scored(model, X, y, target)
+    return _draw(effect_plots.input_importance, ax, scored, index, effects.importance(scored))
 
 
 def partial_dependence(
     model: Any, X: Any, y: Any = None, *, input: int | str = 0, target: int | str = 0, ax: Axes | None = None
 ) -> Axes:
     """Draw the mean prediction as one input, a name or an index from 0, takes each of its values."""
-    trial, index = _trial(model, X, y, target)
-    name = trial.inputs[_index("input", input, list(trial.inputs))]
-    if not (found := effects.dependence(trial, [name])):
+    scored, index = _scored(model, X, y, target)
+    name = scored.inputs[_index("input", input, list(scored.inputs))]
+    if not (found := effects.dependence(scored, [name])):
         raise DataError(f"The input {name!r} is empty in these rows. Choose another.")
-    return _draw(effect_plots.partial_dependence, ax, trial, index, found[0])
+    return _draw(effect_plots.partial_dependence, ax, scored, index, found[0])
 
 
 def network_diagram(model: Any, *, kind: int = 0, ax: Axes | None = None) -> Axes:
@@ -98,9 +98,9 @@ def learning_curves(model: Any, *, kind: int = 0, ax: Axes | None = None) -> Axe
 
 def sizes_compared(model: Any, *, ax: Axes | None = None) -> Axes:
     """Draw the cross-validated error of each network that `bpnn search` tried for this model."""
-    if "search" not in getattr(model, "record", {}):
+    if "search" not in (record := model.model_.record if hasattr(model, "model_") else {}):
         raise SettingError("This model is not from `bpnn search`, so it has no sizes to compare.")
-    return _draw(network_plots.sizes_compared, ax, model.record["search"])
+    return _draw(network_plots.sizes_compared, ax, record["search"])
 
 
 def _draw(plot: Any, ax: Axes | None, *arguments: Any) -> Axes:
@@ -112,14 +112,14 @@ def _draw(plot: Any, ax: Axes | None, *arguments: Any) -> Axes:
     return ax
 
 
-def _trial(
+def _scored(
     model: Any, X: Any, y: Any, target: int | str, task: str | None = None
 ) -> tuple[EvaluationSet, int]:
-    trial = subject_of(model, X, y).trial()
-    index = _index("target", target, [each.name for each in trial.targets])
-    if task not in (None, (own := trial.targets[index]).task):
+    scored = subject_of(model, X, y).scored()
+    index = _index("target", target, [each.name for each in scored.targets])
+    if task not in (None, (own := scored.targets[index]).task):
         raise SettingError(f"This plot is for {task}, but the model predicts {own.name!r} by {own.task}.")
-    return trial, index
+    return scored, index
 
 
 def _kind(model: Any, index: int) -> NetworkKind:

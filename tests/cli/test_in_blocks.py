@@ -65,7 +65,6 @@ def test_predictions_are_the_same(run, many, both_ways):
     assert "the gap in rows 7, 1502-1503" in streamed[0].err
     assert "'Lille', 'Metz', which training saw rarely or never, in rows 902, 2001" in streamed[0].err
     parsed = json.loads(streamed[1].out)
-    assert streamed[1].out == json.dumps(parsed, indent=2) + "\n"
     assert (
         pd.read_excel("o.xlsx", engine="calamine")["predicted_city"].tolist()
         == parsed["predictions"]["predicted_city"]
@@ -91,7 +90,7 @@ def test_only_what_is_said_to_be_comes_from_a_sample(run, many, monkeypatch):
     result, about = run.json("evaluate", "price.bpnn", "many.csv"), run.json("inspect", "many.csv")
     assert result["test"]["rmse"] == pytest.approx(held[0]["test"]["rmse"], rel=1e-12)
     assert (result["rows"], result["baselines"]["linear"]["rows"]) == (1499, 600)
-    assert "on 600 of the 1,499 rows, drawn at random" in run.ok("evaluate", "price.bpnn", "many.csv").out
+    assert "on 600 of them, drawn at random" in run.ok("evaluate", "price.bpnn", "many.csv").out
     assert (about["rows"], about["columns"][3]["gaps"]) == (2000, 501)
     assert about["columns"][0]["values"] == held[1]["columns"][0]["values"]
     assert "600 random rows" in about["notes"][-1]

@@ -91,7 +91,7 @@ def test_public_files_give_their_rows_columns_and_target(run, shared):
             label, count = about["commonest_class"]
             assert result["train"]["targets"][result["targets"][0]]["classes"][label]["rows"] == count
         else:
-            assert bpnn.load("m").targets[0].centre == pytest.approx(about["target_mean"], abs=1e-6)
+            assert bpnn.load("m").model_.targets[0].centre == pytest.approx(about["target_mean"], abs=1e-6)
         assert run.json("predict", "m", folder / name, *sheet)["rows"] == about["rows"]
 
 

@@ -6,8 +6,9 @@ import pytest
 
 import bpnn
 from bpnn import plots
-from bpnn.tabular import Settings
+from bpnn.tabular.settings import Settings
 from bpnn.workflow.search import candidates, larger_may_be_better, smallest_within_one_standard_error
+from tests.support import dataset_of
 
 QUICK = "--solvers", "lbfgs", "--epochs", 5, "--restarts", 1, "--folds", 2
 
@@ -29,7 +30,7 @@ def test_the_smallest_network_that_can_fit_is_saved(run, bump):
     found = result["search"]
     assert [each["weights"] for each in found["candidates"]] == [4, 7, 19] and found["chosen"] == 1
     assert found["candidates"][1]["error"] == pytest.approx(0.1, rel=0.2)
-    assert bpnn.load("t.bpnn").members[0].network.architecture.sizes == (1, 2, 1)
+    assert bpnn.load("t.bpnn").hidden_layer_sizes == (2,)
     assert result["test"] is None and result["validation"]["rows"] == result["train"]["rows"] == 120
     assert Path("p.png").read_bytes().startswith(b"\x89PNG")
     page = Path("r.html").read_text("utf-8")
@@ -69,7 +70,8 @@ def test_costly_solvers_are_tried_on_large_tables_only_if_named():
 
     def solvers(rows, named=None):
         return [
-            each.solver for each in candidates(frame[:rows], {"x10": "regression"}, Settings(), [[16]], named)
+            each.solver
+            for each in candidates(dataset_of(frame[:rows], {"x10": "regression"}), Settings(), [[16]], named)
         ]
 
     assert (solvers(100), solvers(20_000), solvers(20_000, ["lm"])) == (

@@ -1,14 +1,13 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import bpnn
-from bpnn.cli import streaming
-from bpnn.cli.options import Place
 from bpnn.streaming import table as large
 from bpnn.streaming.local import LocalTable
 
@@ -170,11 +169,9 @@ def test_an_ordered_split_keeps_its_size_when_many_rows_share_a_date(run, sales,
 
 
 def test_no_working_copy_is_kept_among_devices(run, sales, tmp_path, monkeypatch):
-    folders, store = [], streaming.StoredFrames
-    monkeypatch.setattr(streaming, "StoredFrames", lambda folder: folders.append(folder) or store(folder))
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    run.ok("train", "sales.csv", "--hidden", 2, "--epochs", 1, "--stream", "--out", os.devnull)
-    assert folders == [tmp_path]
+    done = run.ok("train", "sales.csv", "--hidden", 2, "--epochs", 1, "--stream", "--out", os.devnull)
+    assert f"working copy of the rows in {tmp_path.resolve()}." in done.err
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces this limit")
@@ -194,10 +191,10 @@ print(psutil.Process().memory_info().vms - before)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a named pipe")
-def test_a_pipe_is_said_not_to_stream(tmp_path, capsys):
+def test_a_pipe_is_said_not_to_stream(run, sales, tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe")
-    assert not streaming.should_stream(pipe, Place(stream=True))
-    assert "in memory" in capsys.readouterr().err
+    threading.Thread(target=pipe.write_text, args=[sales.to_csv(index=False)], daemon=True).start()
+    assert "in memory, as" in run.ok("train", pipe, "--hidden", 2, "--epochs", 1, "--stream").err
 
 
 def test_an_ordered_split_of_a_file_sorted_by_class_is_explained(run, sales):

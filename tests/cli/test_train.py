@@ -44,7 +44,7 @@ def test_text_goes_to_stdout_and_progress_to_stderr(run, houses):
 def test_every_solver_learns_quantities_and_classes(run, houses, solver):
     options = "--solver", solver, "--hidden", 6, "--epochs", 60, "--test-fraction", 0.2
     assert run.json("train", "houses.csv", *options)["test"]["r2"] > 0.95
-    weights = bpnn.load("houses.bpnn").members[0].network.parameters
+    weights = bpnn.load("houses.bpnn").model_.members[0].network.parameters
     assert weights.dtype == ("float32" if solver in ("sgd", "adam") else "float64")
     houses.assign(size=pd.cut(houses.area, 3, labels=["small", "middling", "big"])).to_csv("sizes.csv")
     assert run.json("train", "sizes.csv", "--features", "area", *options)["test"]["accuracy"] >= 0.85
@@ -176,7 +176,7 @@ def test_a_trend_continues_and_absurd_inputs_stay_finite(run):
         ("houses.csv --epochs x", "--epochs"),
         ("houses.csv --activation softmax", "must be one of"),
         ("houses.csv --solver adamw", "Did you mean 'adam'?"),
-        ("houses.csv --solver lm --learning-rate 0.1", "own steps"),
+        ("houses.csv --solver lm --learning-rate 0.1", "does not use learning_rate"),
         ("houses.csv --learning-rate nan", "above 0"),
         ("houses.csv --solver sgd --learning-rate 1e6", "with learning rate 1e+06"),
         ("houses.csv --learning-rate 1e6 --hidden 8 --epochs 9", "epoch 1 with learning rate 1e+06"),
@@ -246,4 +246,5 @@ def test_commands_import_only_what_they_need(run, houses):
     heavy = {"pandas", "sklearn", "matplotlib", "jinja2"}
     assert imported("predict", "houses.bpnn", "houses.csv") & heavy == {"pandas"}
     quick = "--sizes", "1", "--epochs", "1", "--folds", "2"
-    assert imported("search", "houses.csv", *quick) & heavy == {"pandas"}
+    assert imported("search", "houses.csv", *quick) & heavy == {"pandas", "sklearn"}
+    assert imported("inspect", "houses.bpnn") & heavy == {"pandas"}

@@ -227,7 +227,7 @@ def test_gauss_newton_matrices_agree(case, data):
 
 @on_each_device({"cpu": 50, "cuda": 25})
 def test_steps_agree(case, data):
-    n_rows, rule = len(case.rows.Y), data.draw(st.sampled_from(OPTIMIZERS))
+    n_rows, optimizer = len(case.rows.Y), data.draw(st.sampled_from(OPTIMIZERS))
     batch_size = min(n_rows, data.draw(st.just(n_rows) | st.sampled_from([*AWKWARD, 300])))
     n_batches = -(-n_rows // batch_size)
     shuffles, measures, decay, batch_decay, drops, shrinks, factors = (
@@ -242,8 +242,8 @@ def test_steps_agree(case, data):
         for task in case.tasks():
             run = Descent(
                 case.guards.copy(case.parameters),
-                rule,
-                tuple(case.guards.copy(np.zeros_like(case.parameters)) for _ in range(rule.n_state)),
+                optimizer,
+                tuple(case.guards.copy(np.zeros_like(case.parameters)) for _ in range(optimizer.n_state)),
                 batch_size,
                 case.guards.copy(np.arange(n_rows, dtype=np.uint32)[::-1]),
                 np.random.RandomState(3) if shuffles else None,

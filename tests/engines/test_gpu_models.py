@@ -136,7 +136,7 @@ assert not {"torch", "triton"} & set(sys.modules)
 
 
 def test_folds_share_the_gpu_from_threads_of_one_process(cuda):
-    from bpnn.training.workers import on_all_cores
+    from bpnn.training.executor import run_jobs
 
     meeting = threading.Barrier(5, timeout=60)  # it would not pickle, and passes only if all wait at once
-    assert sorted(on_all_cores([meeting.wait] * 5, device="cuda")) == [0, 1, 2, 3, 4]
+    assert sorted(run_jobs([meeting.wait] * 5, device="cuda")) == [0, 1, 2, 3, 4]

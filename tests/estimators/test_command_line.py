@@ -47,4 +47,4 @@ def test_predict_opens_an_estimators_file_without_scikit_learn(shop, tmp_path):
 def test_train_passes_on_the_precision(capsys):
     with pytest.raises(SystemExit):
         main(["train", "t.csv", "--precision", "bf16", "--solver", "lm"])
-    assert "Leave out the precision" in capsys.readouterr().err
+    assert "does not use precision" in capsys.readouterr().err

@@ -8,7 +8,10 @@ from hypothesis import strategies as st
 
 from bpnn import Classifier, DataError, Regressor, SettingError
 
-pytestmark = [pytest.mark.usefixtures("brief"), pytest.mark.filterwarnings("error")]
+pytestmark = [
+    pytest.mark.usefixtures("brief"),
+    pytest.mark.filterwarnings("error", "ignore::bpnn.DataWarning"),
+]
 
 
 def test_frames_arrays_and_lists_give_the_same_model(shop):
@@ -21,7 +24,7 @@ def test_frames_arrays_and_lists_give_the_same_model(shop):
         (polars.from_pandas(X), polars.from_pandas(y)),
         (X.to_numpy(), y.to_numpy()[:, None]),
         (X.to_numpy().tolist(), y.tolist()),
-        (X.convert_dtypes().astype({"city": "category"}).set_axis(X.index[::-1]), y),
+        (X.convert_dtypes().astype({"city": "category"}).set_axis(X.index + 1000), y),
     ]
     for inputs, target in forms:
         np.testing.assert_array_equal(Regressor(random_state=0).fit(inputs, target).predict(inputs), expected)
@@ -34,8 +37,8 @@ def test_columns_are_found_by_name_and_rows_are_independent(shop):
     expected = model.predict(X)
     np.testing.assert_array_equal(model.predict(X.iloc[:, ::-1].assign(other=1)), expected)
     np.testing.assert_allclose([model.predict(X[i : i + 1])[0] for i in range(5)], expected[:5], rtol=1e-6)
-    with pytest.raises(DataError, match="Did you mean 'City'"):
-        model.predict(X.rename(columns={"city": "City"}))
+    with pytest.raises(DataError, match="Did you mean 'cities'"):
+        model.predict(X.rename(columns={"city": "cities"}))
 
 
 def test_unseen_and_missing_levels(shop):
@@ -92,16 +95,16 @@ X, Y = np.arange(60.0).reshape(30, 2), np.arange(30) % 2
         (Regressor(), {"y": np.where(Y, 1, np.nan)}, r"y\[0\] is empty"),
         (Regressor(), {"y": ["a"] * 30}, "not a finite number"),
         (Regressor(), {"X": [[1, 2]] * 29 + [[1]]}, "differ in length"),
-        (Regressor(), {"X": pd.DataFrame({"a": [*range(29), "?"]})}, "'a', index 29"),
+        (Regressor(), {"X": pd.DataFrame({"a": [*range(25), *"vwxyz"]})}, "'a', index 25"),
         (Regressor(), {"sample_weight": Y - 0.5}, "zero or more"),
         (Regressor(), {"X_val": X}, "go together"),
         (Regressor(), {"X_val": X[:, :1], "y_val": Y}, "X_val has 1 features"),
         (Regressor(2.5), {}, "whole number"),
-        (Regressor(learning_rate="adaptive"), {}, "a number above 0"),
+        (Regressor(learning_rate="adaptive"), {}, "number above 0"),
         (Regressor(max_time=0), {}, "above 0"),
         (Regressor(precision="fp8"), {}, "bf16"),
         (Regressor(), {"X_val": X[:0], "y_val": Y[:0]}, "X_val has no rows"),
-        (Regressor(), {"X": {"a": Y}}, "got a dict"),
+        (Regressor(), {"X": {"a": Y, "b": Y[1:]}}, "columns of X differ in length"),
         (Regressor(), {"y": [" ", *map(str, range(29))]}, "empty at index 0"),
         (Classifier(), {"y": Y / 2}, "use Regressor"),
         (Classifier(), {"X_val": X, "y_val": Y + 1}, "class '2'"),

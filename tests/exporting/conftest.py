@@ -1,3 +1,3 @@
-from tests.cli.conftest import houses, run
+from tests.cli.conftest import houses
 
-__all__ = ["houses", "run"]
+__all__ = ["houses"]

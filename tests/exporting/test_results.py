@@ -46,7 +46,9 @@ def test_a_workbook_takes_text_and_dates_as_typed_and_names_the_class(tmp_path):
     model, frame = models.plain_model(), raw_rows()
     columns = typed_into_workbook(model, frame.to_numpy().tolist(), tmp_path)
     names, values = zip(*columns, strict=True)
-    assert list(zip(*values[:2], strict=True)) == [tuple(row) for row in model.predict(frame)[:, [1, 3]]]
+    assert list(zip(*values[:2], strict=True)) == [
+        tuple(row) for row in as_loaded(model, tmp_path).predict(frame)[:, [1, 3]]
+    ]
     agree(np.array(values[2:]).T, expected(model, frame), 1e-9)
     assert names[-3:] == (f"predicted_{models.AWKWARD[6]}", "probability_fails_0", "probability_fails_1")
 
@@ -73,7 +75,11 @@ def test_a_table_of_one_column(to, tmp_path):
 def test_a_workbook_matches_levels_as_a_sheet_holds_them(tmp_path):
     model = one_column_model(["3", "False", "Paris", "True"])
     ((_, values),) = typed_into_workbook(model, [[3], [True], [False], ["paris "], ["P*"]], tmp_path)
-    agree(np.array(values), model.predict(pd.DataFrame({"kind": ["3", "True", "False", "Paris", "?"]})), 1e-9)
+    agree(
+        np.array(values),
+        model.estimates(pd.DataFrame({"kind": ["3", "True", "False", "Paris", "?"]}))[0],
+        1e-9,
+    )
 
 
 @pytest.mark.parametrize("to", RUNNERS)
@@ -172,3 +178,8 @@ def test_any_values_and_names(tmp_path_factory, values, level, name):
     )
     actual = run_python(model, as_codes(model, frame), tmp_path_factory.mktemp("any"))
     agree(actual, expected(model, frame), 1e-9)
+
+
+def as_loaded(model, folder):
+    model.save(folder / "model.bpnn")
+    return bpnn.load(folder / "model.bpnn")

@@ -27,7 +27,7 @@ def task_of(sizes, n_rows, n_jobs=2):
 
 
 def stepper_of(task, parameters, batch_size, **options):
-    order, state = np.arange(task.problem.n_rows, dtype=np.uint32), np.zeros((2, len(parameters)), "f")
+    order, state = np.arange(task.spec.n_rows, dtype=np.uint32), np.zeros((2, len(parameters)), "f")
     stepper = task.stepper(Descent(parameters, optimizers.adam(), tuple(state), batch_size, order, **options))
     return stepper, state
 
@@ -114,6 +114,6 @@ def test_ctrl_c_in_one_of_llvmlites_finalisers_is_not_lost(tmp_path, monkeypatch
 
 def test_the_gauss_newton_plan_does_not_grow_with_inputs_times_outputs():
     def words(*sizes):
-        return len(curvature.gauss_newton_plan(task_of(sizes, 2000)[0].problem, 2).words)
+        return len(curvature.gauss_newton_plan(task_of(sizes, 2000)[0].spec, 2).words)
 
     assert words(31, 32) < 2 * words(1023, 1)  # as many weights

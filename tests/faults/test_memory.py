@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import bpnn
-import bpnn.cli.job
 import bpnn.estimators  # now, so that its import is not counted as memory
+import bpnn.workflow.experiment
 from bpnn.cli import main
 from bpnn.support import ram
 

@@ -88,7 +88,7 @@ def test_a_death_in_mid_write_leaves_the_old_file(folder, run):
     before = contents(folder)
     script = """
         import glob, os, resource, signal, sys
-        import bpnn.cli.job, bpnn.reporting.page
+        import bpnn.workflow.experiment, bpnn.reporting.page
         from bpnn.cli import main
         for command in sys.argv[1:]:
             if not (child := os.fork()):

@@ -117,7 +117,7 @@ def test_rounds_are_shorter_at_a_rate_that_would_drive_the_workers_apart(client)
 @pytest.mark.parametrize("streamed", [False, True])
 def test_a_goal_is_judged_on_all_the_rows(request, monkeypatch, streamed):
     if streamed:
-        monkeypatch.setattr("bpnn.distributed.numeric.is_too_large_to_hold", lambda _: True)
+        monkeypatch.setattr("bpnn.distributed.numeric.should_stream", lambda _: True)
         monkeypatch.setattr("bpnn.streaming.buffers._n_buffers", lambda n_pieces, _: n_pieces)
     else:
         request.getfixturevalue("client")
@@ -238,7 +238,7 @@ def test_a_checkpoint_resumes_to_the_same_bits_and_knows_its_rows(client, tmp_pa
 
 @pytest.mark.parametrize("too_large", [False, True])
 def test_without_a_client_the_rows_are_held_or_streamed(monkeypatch, too_large):
-    monkeypatch.setattr("bpnn.distributed.numeric.is_too_large_to_hold", lambda _: too_large)
+    monkeypatch.setattr("bpnn.distributed.numeric.should_stream", lambda _: too_large)
     (here := network()).train(X, y, "lm", epochs=3)
     (there := network()).train(ON_DASK, da.from_array(y, chunks=700), "lm", epochs=3)
     np.testing.assert_allclose(parameters(there), parameters(here), rtol=0, atol=1e-8)

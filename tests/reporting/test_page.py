@@ -20,8 +20,6 @@ from bpnn import plots
 from bpnn.cli import app
 from bpnn.reporting.networks import kinds_in
 from bpnn.reporting.subjects import subject_of
-from bpnn.tabular import Settings
-from bpnn.tabular.fitting import fit_table_model
 
 pytestmark = [pytest.mark.filterwarnings("error"), pytest.mark.filterwarnings("ignore:Maximum iterations")]
 
@@ -64,7 +62,7 @@ KINDS = {
         y,
     ),
     "table model": lambda: (
-        fit_table_model(FRAME.assign(y=VALUES), {"y": "regression"}, Settings([4], epochs=9)),
+        bpnn.train(FRAME.assign(y=VALUES), hidden=4, epochs=9, test_fraction=0).model,
         FRAME,
         pd.Series(VALUES),
     ),
@@ -74,7 +72,7 @@ KINDS = {
 @pytest.mark.parametrize("kind", KINDS)
 def test_every_kind_of_model_is_scored_on_its_own_predictions(kind):
     model, inputs, y = KINDS[kind]()
-    figures, predicted = subject_of(model, inputs, y).trial().figures, model.predict(inputs)
+    figures, predicted = subject_of(model, inputs, y).scored().metrics, model.predict(inputs)
     if "r2" in figures:
         assert figures["r2"] == pytest.approx(metrics.r2_score(y, predicted))
     else:
@@ -85,7 +83,7 @@ def test_every_kind_of_model_is_scored_on_its_own_predictions(kind):
 def test_one_hot_targets_of_a_textbook_network_are_classes():
     network = trained([3, 4, 3], Y := np.eye(3)[CLASSES], output="sigmoid", loss="squared")
     accuracy = np.mean(network.forward(X).argmax(axis=1) == CLASSES)
-    assert subject_of(network, X, Y).trial().figures["accuracy"] == accuracy
+    assert subject_of(network, X, Y).scored().metrics["accuracy"] == accuracy
 
 
 def test_a_pipelines_page_has_its_figures_and_plots():

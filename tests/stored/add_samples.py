@@ -57,8 +57,8 @@ def in_miniature():
     """Narrow networks keep a blend's file small, and few one-hot levels give a small column a signature."""
     full_size = kinds._architecture
 
-    def narrow(problem, features, hidden=(), activation=""):
-        return full_size(problem, features, [min(units, 3) for units in hidden], activation)
+    def narrow(problem, features, hidden=(), *others):
+        return full_size(problem, features, [min(units, 3) for units in hidden], *others)
 
     with (
         mock.patch.object(kinds, "_architecture", narrow),

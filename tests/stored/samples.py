@@ -25,7 +25,7 @@ def as_inputs(stored):
 
 def answer(model, name, inputs):
     """Call a method or read an attribute, and return plain lists."""
-    value = getattr(model, name)
+    value = getattr(model.model_ if name == "estimates" else model, name)
     return _plain(value(inputs) if name in METHODS else value)
 
 

@@ -36,7 +36,9 @@ def leaves(node, route=()):
 def test_it_answers_as_it_did(path):
     notes, model = notes_on(path), bpnn.load(path)
     assert hashlib.sha256(path.read_bytes()).hexdigest() == notes["sha256"]
-    assert type(model).__name__ == notes["class"] and "predict" in notes["answers"]
+    # A command's model opens as an estimator, which holds the TableModel.
+    assert notes["class"] in (type(model).__name__, type(getattr(model, "model_", None)).__name__)
+    assert "predict" in notes["answers"]
     # Another CPU sums in another order.
     in_float32 = any(array.dtype == "float32" for array in model_file.read_model(path).arrays.values())
     tolerance = {"rel": 2e-5, "abs": 2e-6} if in_float32 else {"rel": 1e-10, "abs": 1e-12}

@@ -9,12 +9,14 @@ from bpnn.streaming import buffers, local
 from bpnn.streaming import sample as survey
 from bpnn.streaming import table as large
 from bpnn.streaming.local import LocalTable
-from bpnn.tabular import Settings, fitting
+from bpnn.tabular import fitting
 from bpnn.tabular.ensemble import base_learners as kinds
-from bpnn.tabular.ensemble import splits
+from bpnn.tabular.ensemble import training
 from bpnn.tabular.fitting import fit_table_model
 from bpnn.tabular.preprocessing.features import MissingIndicator
-from bpnn.tabular.problem import Problem
+from bpnn.tabular.settings import Settings
+from bpnn.tabular.training_data import TrainingData
+from tests.support import dataset_of
 
 pytestmark = pytest.mark.usefixtures("small_buffers")
 
@@ -47,7 +49,7 @@ def reads(monkeypatch):
 @pytest.mark.parametrize("settings", [{"hidden_layer_sizes": (32, 32), "epochs": 20}, {}], ids=str)
 def test_a_sorted_table_is_learned_as_well_as_in_memory(mapped, reads, monkeypatch, settings):
     monkeypatch.setattr(buffers, "MOST_PIECE_ROWS", 200)
-    monkeypatch.setattr(splits, "FURTHER", 1)
+    monkeypatch.setattr(training, "SECOND_ROUND", 1)
     monkeypatch.setattr(kinds, "EPOCHS", 12)
     monkeypatch.setattr(kinds, "FEWEST_STEPS", 10)
     monkeypatch.setattr(kinds, "BAYESIAN_EPOCHS", 2)
@@ -108,7 +110,8 @@ def test_what_only_one_row_shows_is_not_lost():
     frame.loc[12_345] = [np.nan, 7.0, "B", "rare", 5.0]
     tasks = {"label": "classification", "cost": "regression"}
     held, streamed = (
-        fit_table_model(table, tasks, Settings([2], epochs=1)) for table in (frame, LocalTable.over(frame))
+        fit_table_model(dataset_of(frame, tasks, streamed=each), Settings([2], epochs=1))
+        for each in (False, True)
     )
     assert streamed.columns == held.columns
     assert [column.name for column in streamed.columns] == ["gap", "spike", "town"]
@@ -139,9 +142,9 @@ def test_levels_of_text_swell_neither_the_sample_nor_the_buffers(shops, monkeypa
     monkeypatch.setattr(survey, "FEWEST_ROWS", 7000)
     monkeypatch.setattr(buffers, "MOST_PIECE_ROWS", 500)
     monkeypatch.setattr(local, "MOST_ENCODED_BYTES", 2**17)
-    sizes, rows = [], Problem.rows
-    monkeypatch.setattr(Problem, "rows", lambda own, **how: sizes.append(len(own.Y)) or rows(own, **how))
-    model = fit_table_model(LocalTable.over(shops), {"y": "regression"}, Settings([8], epochs=6))
+    sizes, rows = [], TrainingData.rows
+    monkeypatch.setattr(TrainingData, "rows", lambda own, **how: sizes.append(len(own.Y)) or rows(own, **how))
+    model = fit_table_model(dataset_of(shops, streamed=True), Settings([8], epochs=6))
     assert max(sizes) <= 1200  # the validation rows
     assert np.abs(model.estimates(shops)[0] - shops.y).mean() < 0.05
 
@@ -149,7 +152,7 @@ def test_levels_of_text_swell_neither_the_sample_nor_the_buffers(shops, monkeypa
 def test_pieces_that_are_dealt_into_parts_give_each_row_once(shops, monkeypatch):
     def fitted():
         settings = Settings([2], solver="lbfgs", epochs=3)
-        return fit_table_model(LocalTable.over(shops), {"y": "regression"}, settings).estimates(shops)[0]
+        return fit_table_model(dataset_of(shops, streamed=True), settings).estimates(shops)[0]
 
     whole = fitted()
     monkeypatch.setattr(local, "MOST_ENCODED_BYTES", 2**16)
@@ -159,10 +162,10 @@ def test_pieces_that_are_dealt_into_parts_give_each_row_once(shops, monkeypatch)
 def test_the_sample_shrinks_if_levels_of_text_make_it_wide(shops, monkeypatch):
     monkeypatch.setattr(survey, "MOST_ROWS", 7000)
     monkeypatch.setattr(survey, "CELLS", 60_000)
-    problems, fit = [], fitting.fit_plain
-    monkeypatch.setattr(fitting, "fit_plain", lambda *own: problems.append(own[0]) or fit(*own))
-    table = LocalTable.over(shops.assign(**{large.WEIGHT: 1.0 + np.arange(len(shops)) % 2}))
-    model = fit_table_model(table, {"y": "regression"}, Settings([8], epochs=6))
+    problems, fit = [], fitting.fit_single_network
+    monkeypatch.setattr(fitting, "fit_single_network", lambda *own: problems.append(own[0]) or fit(*own))
+    table = dataset_of(shops.assign(**{large.WEIGHT: 1.0 + np.arange(len(shops)) % 2}), streamed=True)
+    model = fit_table_model(table, Settings([8], epochs=6))
     assert (problems[0].n_training, problems[0].n_rows) == (pytest.approx(1000, abs=150), 8000)
     assert np.abs(model.estimates(shops)[0] - shops.y).mean() < 0.05
 

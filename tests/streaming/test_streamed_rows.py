@@ -20,7 +20,7 @@ from bpnn.solvers.monitor import Limits, Monitor
 from bpnn.solvers.objective import Cost, Objective
 from bpnn.streaming import buffers
 from bpnn.streaming.local import LocalTable
-from bpnn.streaming.sample import draw_sample, lots
+from bpnn.streaming.sample import draw_sample, row_hashes
 from bpnn.streaming.scratch import ScratchFile, StoredFrames
 from bpnn.streaming.table import Encoded
 from bpnn.training.loop import train
@@ -134,5 +134,5 @@ def test_the_sample_is_even_and_the_same_however_the_table_is_cut(monkeypatch):
     monkeypatch.setattr(buffers, "MOST_PIECE_ROWS", 333)
     pd.testing.assert_frame_equal(draw_sample(LocalTable.over(frame)).frame, sample.frame)
     # Neither the sample nor a neighbouring seed has anything in common with a seed's test rows.
-    assert lots(sample.frame.index, 0).mean() == pytest.approx(0.5, abs=0.05)
-    assert abs(np.corrcoef(lots(frame.index, 0)[1:], lots(frame.index, 1)[:-1])[0, 1]) < 0.03
+    assert row_hashes(sample.frame.index, 0).mean() == pytest.approx(0.5, abs=0.05)
+    assert abs(np.corrcoef(row_hashes(frame.index, 0)[1:], row_hashes(frame.index, 1)[:-1])[0, 1]) < 0.03

@@ -11,9 +11,10 @@ import pytest
 
 from bpnn.engines.threads import thread_limit
 from bpnn.errors import DataError
-from bpnn.tabular import Settings
-from bpnn.tabular.fitting import fit_rows
+from bpnn.tabular.fitting import fit_fold
+from bpnn.tabular.settings import Settings
 from bpnn.training import executor
+from tests.support import dataset_of
 
 pytestmark = pytest.mark.skipif(thread_limit(None) < 2, reason="needs two cores")
 
@@ -51,9 +52,9 @@ def test_a_helper_takes_a_share_and_then_ends(tmp_path):
 
 def test_a_model_fitted_by_a_helper_is_the_one_fitted_here(tmp_path):
     frame = pd.DataFrame({"x": np.linspace(0, 1, 30), "y": np.linspace(0, 1, 30) ** 2})
-    job = partial(fit_rows, frame, np.arange(20), {"y": "regression"}, Settings([3], epochs=9))
+    job = partial(fit_fold, dataset_of(frame), np.arange(20), Settings([3], epochs=9))
     _, theirs = executor.run_jobs(jobs_for_both(tmp_path, job))
-    np.testing.assert_array_equal(theirs.predict(frame), job().predict(frame))
+    np.testing.assert_array_equal(theirs.estimates(frame), job().estimates(frame))
 
 
 def test_a_helpers_error_reaches_the_caller(tmp_path):

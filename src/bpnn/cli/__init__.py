@@ -8,7 +8,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from bpnn.cli import evaluate, export, inspect, predict, search, teaching, train
+from bpnn.cli import export, inspect, predict, teaching, training
 from bpnn.cli.printing import note
 from bpnn.errors import BpnnError
 from bpnn.support.ram import spare_address_space
@@ -22,11 +22,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 for command in (
-    train.train,
+    training.train,
     predict.predict,
-    evaluate.evaluate,
+    training.evaluate,
     inspect.inspect,
-    search.search,
+    training.search,
     export.export,
     teaching.demo,
     teaching.trace,

@@ -1,4 +1,4 @@
-"""A model in words, and as the object that --json prints."""
+"""A model in words."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,25 +7,8 @@ from bpnn.cli.printing import print_figures, print_rows, say
 from bpnn.reporting.figures import basis
 from bpnn.reporting.networks import kinds_in
 from bpnn.solvers.monitor import STOP_REASONS
-from bpnn.support.wording import counted
-from bpnn.tables.wording import left_out_in_words, listed
+from bpnn.support.wording import counted, left_out_in_words, listed
 from bpnn.tabular.model import TableModel
-from bpnn.tabular.targets import ClassificationTarget
-
-
-def summary(model: TableModel) -> dict[str, Any]:
-    records = model.record.get("networks") or [{}] * len(model.members)
-    return {
-        "task": model.task,
-        "targets": [target.name for target in model.targets],
-        "classes": {t.name: list(t.spellings) for t in model.targets if isinstance(t, ClassificationTarget)},
-        "inputs": {column.name: column.kind for column in model.columns},
-        **model.record,
-        "networks": [
-            {**member.network.architecture._asdict(), **{k: v for k, v in record.items() if k != "curve"}}
-            for member, record in zip(model.members, records, strict=True)
-        ],
-    }
 
 
 def print_networks(model: TableModel) -> None:

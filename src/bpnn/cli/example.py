@@ -1,7 +1,13 @@
 """A small generated table to try bpnn on: how far the tip of a loaded cantilever beam sinks."""
 
 import random
+from pathlib import Path
 
+from bpnn.cli.printing import note
+from bpnn.errors import SettingError
+from bpnn.support.files import replacing
+
+EXAMPLE = Path("example.csv")
 MODULUS = {"steel": 200_000, "brass": 105_000, "aluminium": 69_000}  # Young's, in N/mm²
 
 
@@ -18,3 +24,13 @@ def example_csv(rows: int = 600) -> str:
         noted_width = "" if draw() < 0.02 else width
         lines.append(f"{row},{material},{length},{noted_width},{depth},{load},{deflection:.3f}")
     return "\n".join(lines) + "\n"
+
+
+def write_example() -> Path:
+    content = example_csv().encode()
+    if EXAMPLE.exists() and EXAMPLE.read_bytes() != content:
+        raise SettingError(f"Another {EXAMPLE} is here already. Rename it, or run this in another folder.")
+    with replacing(EXAMPLE) as temporary:
+        temporary.write_bytes(content)
+    note(f"Wrote {EXAMPLE}, a generated table of beams and how far they bend.")
+    return EXAMPLE

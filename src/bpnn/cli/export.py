@@ -30,13 +30,13 @@ def export(
     printed.
     """
     from bpnn.exporting.describing import describe
-    from bpnn.storage.loading import load
+    from bpnn.storage.loading import load_bare
 
     to = choose_format(out, to)
     if out is None and (to != "formula" or json):
         raise SettingError("Name the file to write with --out FILE.")
     check_not_input(out, model_file)
-    model = describe(load(model_file))
+    model = describe(load_bare(model_file))
     if out is None:
         print(render(model, Path(), to), end="")
         return

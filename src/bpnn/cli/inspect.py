@@ -1,110 +1,39 @@
 """`bpnn inspect`: how a table is read, or what a model holds."""
 
-from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument
 
-from bpnn.cli.options import Categorical, DateOrder, Decimal, Encoding, Header, Json, Reading, Sheet
+from bpnn.cli.options import Json, options_of
 from bpnn.cli.printing import print_json, print_rows, say
-from bpnn.errors import DataError
-from bpnn.support.wording import counted
-
-if TYPE_CHECKING:
-    from bpnn.tables import Table
+from bpnn.support.wording import counted, listed
+from bpnn.workflow import api
+from bpnn.workflow.options import READING, Request
 
 
+@options_of(api.train, "categorical", *READING)
 def inspect(
     file: Annotated[Path, Argument(metavar="FILE", help="A table, a folder of tables, or a model.")],
-    categorical: Categorical = None,
-    sheet: Sheet = None,
-    encoding: Encoding = None,
-    header: Header = None,
-    decimal: Decimal = None,
-    date_order: DateOrder = None,
     json: Json = False,
+    **keywords: Any,
 ) -> None:
     """Show how a table is read, or what a model holds."""
-    from bpnn.cli.choosing import blocks_for_training
     from bpnn.storage.model_file import starts_like_model
-    from bpnn.tables import read_blocks
+    from bpnn.workflow.table_summary import table_summary
 
     if file.suffix.lower() == ".bpnn" or (file.is_file() and starts_like_model(file)):
         _inspect_model(file, json)
         return
-    reading = Reading(sheet, encoding, header, decimal, date_order)
-    about = _about_table(blocks_for_training(partial(read_blocks, file), reading, categorical), categorical)
+    about = table_summary(Request(file, **keywords))
     if json:
         print_json(about)
     else:
         _print_table(file, about)
 
 
-def _about_table(blocks: "Iterable[Table]", categorical: list[str] | None) -> dict[str, Any]:
-    """Rows, gaps and ranges are those of all blocks. The rest is judged from a sample, if they are many."""
-    from bpnn.cli.choosing import columns_named, default_targets, guess_tasks
-    from bpnn.tables.sampling import RowSample
-    from bpnn.tables.wording import listed
-    from bpnn.tabular.preprocessing.learning import learn_inputs
-    from bpnn.workflow.identifiers import RUNNING, identifiers
-
-    sample, gaps, ends = RowSample(), Counter[str](), dict[str, tuple[Any, Any]]()
-    for table in blocks:
-        if not sample.n_seen:
-            targets, keep = default_targets(table), columns_named(table, categorical)
-            ids = identifiers(table.frame.drop(columns=[*targets, *table.problems]), keep)
-            running = [name for name, why in ids.items() if why == RUNNING]  # which no sample shows
-        sample.add(table.frame)
-        for name, kind in table.kinds.items():
-            cells = table.frame[name].dropna()
-            gaps[name] += len(table.frame) - len(cells)
-            if kind != "text" and len(cells):
-                low, high = ends.get(name, (cells.iloc[0],) * 2)
-                ends[name] = min(low, cells.min()), max(high, cells.max())
-    frame = sample.frame()
-    inputs = frame.drop(columns=[*targets, *table.problems])
-    left_out = identifiers(inputs, keep) | {name: RUNNING for name in running if name in inputs}
-    left_out |= learn_inputs(inputs.drop(columns=list(left_out))).left_out
-    columns = []
-    for name, kind in table.kinds.items():
-        if name in ends:
-            values = " to ".join(_end_in_words(end, kind) for end in ends[name])
-        else:
-            values = listed([repr(label[:20]) for label in frame[name].value_counts().index[:3]])
-        counts = {"gaps": gaps[name], "distinct": frame[name].nunique()}
-        columns.append({"name": name, "kind": kind, **counts, "values": values})
-    task, answered = None, frame[targets].dropna()
-    with suppress(DataError):
-        table.check(targets)
-        task = guess_tasks(table, answered, None)[targets[-1]].task if len(answered) else None
-    notes = list(table.notes)
-    if len(frame) < sample.n_seen:
-        notes.append(f"Distinct values and the commonest labels are those of {len(frame):,} random rows.")
-    return {
-        "rows": sample.n_seen,
-        "has_header": table.has_header,
-        "columns": columns,
-        "left_out": left_out,
-        "targets": targets,
-        "task": task,
-        "notes": notes,
-        "problems": table.problems,
-    }
-
-
-def _end_in_words(end: Any, kind: str) -> str:
-    if kind == "date":
-        return str(end).removesuffix(" 00:00:00")
-    return f"{end:,.0f}" if 1e6 <= abs(end) < 1e12 else f"{end:.6g}"
-
-
 def _print_table(file: Path, about: dict[str, Any]) -> None:
     from bpnn.cli.describing import print_left_out
-    from bpnn.tables.wording import listed
 
     names = "" if about["has_header"] else ", and no header"
     say(f"{file} has {counted(about['rows'], 'row')} and {counted(len(about['columns']), 'column')}{names}.")
@@ -121,14 +50,13 @@ def _print_table(file: Path, about: dict[str, Any]) -> None:
 
 
 def _inspect_model(file: Path, json: bool) -> None:
-    from bpnn.cli.describing import print_networks, print_record, summary
-    from bpnn.storage.loading import load
+    from bpnn.cli.describing import print_networks, print_record
+    from bpnn.storage.loading import load_bare
     from bpnn.storage.model_file import read_model, reporting_damage
-    from bpnn.tables.wording import listed
     from bpnn.tabular.model import TableModel
+    from bpnn.workflow.result import model_summary
 
-    loaded, (kind, _, arrays) = load(file), read_model(file)
-    model = getattr(loaded, "model_", loaded)  # a Classifier or Regressor holds one
+    model, (kind, _, arrays) = load_bare(file), read_model(file)
     shapes = {name: list(array.shape) for name, array in arrays.items()}
     if not isinstance(model, TableModel):
         if json:
@@ -138,7 +66,7 @@ def _inspect_model(file: Path, json: bool) -> None:
             print_rows(["array", "shape"], ([name, tuple(shape)] for name, shape in shapes.items()))
         return
     with reporting_damage(file):  # loading does not check the record, as predictions do not use it
-        about = summary(model)
+        about = model_summary(model)
         if json:
             print_json({"kind": kind, **about, "arrays": shapes})
             return

@@ -1,14 +1,16 @@
 """Results on stdout and notes on stderr. Text from a user's file never acts on the terminal."""
 
 import json
+import math
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from bpnn.reporting.figures import by_class, comparison
+from bpnn.reporting.figures import by_class, comparison, search_grid
 from bpnn.support.wording import harmless, shown
 
 MOST_LINES = 60  # of one table; --json has them all
+BAR = 25  # characters
 
 
 def say(text: str = "") -> None:
@@ -45,13 +47,28 @@ def print_figures(figures: Mapping[str, Any], baselines: Mapping[str, Any], trai
             print()
 
 
-class Notes:
-    """Remarks that are printed at once, and kept for --json and the report."""
+def print_comparison(record: Mapping[str, Any]) -> None:
+    """Beside each row, plot its error and standard error on a logarithmic scale."""
+    errors = [each["error"] for each in record["candidates"] if each["error"] is not None]
+    high = max(*errors, record["threshold"]) or 1.0
+    low = max(2 * min(errors) - record["threshold"], min(errors) / 2, high / 1e6) * 0.999
 
-    def __init__(self) -> None:
-        self.lines: list[str] = []
+    def place(error: float) -> int:
+        return round((BAR - 1) * math.log(min(max(error, low), high) / low) / math.log(high / low))
 
-    def add(self, *lines: str) -> None:
-        self.lines += lines
-        for line in lines:
-            note(line)
+    def bar(error: float | None, spread: float) -> str:
+        cells = [" "] * BAR
+        if error is not None:
+            for index in range(place(error - spread), place(error + spread) + 1):
+                cells[index] = "-"
+        cells[place(record["threshold"])] = ":"
+        if error is not None:
+            cells[place(error)] = "o"
+        return "".join(cells)
+
+    heading, rows = search_grid(record)
+    bars = [bar(each["error"], each["standard_error"]) for each in record["candidates"]]
+    lines = [[*row[:-1], drawn, row[-1]] for row, drawn in zip(rows, bars, strict=True)]
+    print_rows([*heading[:-1], "better <-", ""], lines, most=len(lines))
+    say("The dots mark the best error plus its standard error. The smallest network within that was chosen.")
+    say()

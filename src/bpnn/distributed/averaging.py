@@ -72,7 +72,7 @@ class RoundSchedule(NamedTuple):
 
 
 class AveragingStepper:
-    """The workers get the parameters and the rule's state anew in each round, so any can be replaced."""
+    """The workers get the parameters and the optimizer's state anew in each round, so any can be replaced."""
 
     def __init__(
         self, task: ShardedTask, architecture: Architecture, descent: Descent, schedule: RoundSchedule
@@ -130,7 +130,7 @@ class AveragingStepper:
 
     def _drift(self, steps: Steps) -> float:
         groups = self.schedule.groups
-        if self.descent.rule.formula is not optimizers.adam_step or len(groups[0]) == 1:
+        if self.descent.optimizer.formula is not optimizers.adam_step or len(groups[0]) == 1:
             return 0.0
         return float(np.square(self._scaled(steps, len(groups[0])).size).sum()) / len(groups)
 
@@ -138,7 +138,7 @@ class AveragingStepper:
         """Make the workers' steps go as far, on average, as those that they stand for."""
         batch, local_batch = self.descent.batch_size, self.schedule.local_batch
         size = share = n_workers * local_batch / batch  # short of 1 where the batch does not divide evenly
-        if self.descent.rule.formula is optimizers.adam_step:
+        if self.descent.optimizer.formula is optimizers.adam_step:
             # Adam divides by the gradient's root mean square. That is mostly noise, so it goes as 1/√rows.
             size *= math.sqrt(batch / local_batch)
         return steps._replace(
@@ -147,9 +147,9 @@ class AveragingStepper:
 
     def _exact_step(self, batch: int, step: Steps) -> Array:
         """Take the step of one machine, to rounding. Only a stepper gives the gradient under dropout."""
-        descent, rule, w = self.descent, self.descent.rule, self.descent.parameters
+        descent, optimizer, w = self.descent, self.descent.optimizer, self.descent.parameters
         batch = min(batch, self.schedule.local_batches - 1)  # shares are rounded up, so they may end early
-        local = self.local._replace(rule=GRADIENT, shrinks=False, rate_factors=None, batch_decay=0.0)
+        local = self.local._replace(optimizer=GRADIENT, shrinks=False, rate_factors=None, batch_decay=0.0)
         start = np.stack([w, np.zeros_like(w)])
         work = Round(
             self.number, local, start, self.seed, batch, step._replace(size=np.full(1, -1.0), shrink=None)
@@ -162,7 +162,7 @@ class AveragingStepper:
         )
         shrunk = w if step.shrink is None else optimizers.shrunk(w, self.penalised, float(step.shrink[0]))
         rate = float(step.size[0]) * (1.0 if descent.rate_factors is None else descent.rate_factors)
-        w[:], state = rule.formula(np, shrunk, gradient, descent.state, rate, *rule.constants)
+        w[:], state = optimizer.formula(np, shrunk, gradient, descent.state, rate, *optimizer.constants)
         for stored, values in zip(descent.state, state, strict=True):
             stored[:] = values
         return np.array([loss, weight, weight * squares])

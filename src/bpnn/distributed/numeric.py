@@ -13,8 +13,8 @@ from bpnn.engines.interface import AnyRows, Rows
 from bpnn.errors import DataError
 from bpnn.streaming.buffers import joined
 from bpnn.streaming.local import PASSES_WORTH_STORING, LocalTable
-from bpnn.streaming.sample import lots, sample_size
-from bpnn.streaming.table import Encoded, is_too_large_to_hold
+from bpnn.streaming.sample import row_hashes, sample_size
+from bpnn.streaming.table import Encoded, should_stream
 from bpnn.support.arrays import Array, digest
 
 T = TypeVar("T")
@@ -67,7 +67,7 @@ class NumericTable:
         read, fraction = partial(self.format.call, encode), min(val_fraction or 0.0, most)
 
         def divide(block: pd.DataFrame) -> list[Rows]:
-            rows, is_val = read(block), lots(block.index, 0) < fraction
+            rows, is_val = read(block), row_hashes(block.index, 0) < fraction
             if rows.weight is not None and rows.weight.min() < 0:
                 raise DataError("Training on Dask cannot use negative weights. Remove them.")
             used = np.full(rows.n_rows, True) if rows.weight is None else rows.weight > 0
@@ -88,7 +88,7 @@ class NumericTable:
         )
         rows: AnyRows
         row_bytes = sum(values[:1].nbytes for values in sample if values is not None)
-        if isinstance(self.table, LocalTable) and not is_too_large_to_hold(row_bytes * sum(counts)):
+        if isinstance(self.table, LocalTable) and not should_stream(row_bytes * sum(counts)):
             rows = joined(list(self.table.map(encoded.encode)))
         else:
             rows = self.table.rows(encoded)

@@ -13,7 +13,6 @@ import dask
 import numpy as np
 import pandas as pd
 
-from bpnn.distributed.predicting import check_matrix as check_matrix  # SHIM
 from bpnn.distributed.table import ClusterTable
 from bpnn.distributed.worker_pool import Future, Persisted, WorkerPool, current_pool
 from bpnn.errors import DataError
@@ -161,6 +160,3 @@ def _check_same_rows(sources: list[Partitioned]) -> None:
 def _block(index: range | Array, columns: list[list[tuple[pd.DataFrame, slice]]]) -> pd.DataFrame:
     joined = [pd.concat([frame.iloc[rows] for frame, rows in each], ignore_index=True) for each in columns]
     return pd.concat(joined, axis=1).set_axis(pd.Index(index))
-
-
-Layout = BlockColumns  # SHIM

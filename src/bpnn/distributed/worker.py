@@ -19,7 +19,7 @@ class Round(NamedTuple):
 
     stepper: int  # tells one `descent` from another
     descent: Descent  # without its parameters, state, order and shuffler
-    start: Array  # (1 + rule.n_state, parameters): the parameters, then the state
+    start: Array  # (1 + optimizer.n_state, parameters): the parameters, then the state
     seed: int | None  # of this epoch's order; None keeps the rows as they are
     first_batch: int
     steps: Steps

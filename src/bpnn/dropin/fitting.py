@@ -183,15 +183,19 @@ class FitRun:
     def _descent(self, state: WarmStartState, rng: RandomState) -> GradientDescent:
         model, rate = self.model, float(self.model.learning_rate_init)
         if model.solver == "adam":
-            rule, plan = optimizers.adam(model.beta_1, model.beta_2, model.epsilon), "constant"
+            optimizer, plan = optimizers.adam(model.beta_1, model.beta_2, model.epsilon), "constant"
         else:
-            rule, plan = optimizers.sgd(model.momentum, model.nesterovs_momentum), model.learning_rate
-        descent = state.descent = state.descent or GradientDescent(rule, rate)
+            optimizer, plan = optimizers.sgd(model.momentum, model.nesterovs_momentum), model.learning_rate
+        descent = state.descent = state.descent or GradientDescent(optimizer, rate)
         if plan != "adaptive" or rate != state.first_rate:
             descent.learning_rate = state.first_rate = rate
         if model.dropout and not descent.dropout:
             descent.dropout_seed = int(rng.randint(2**32, dtype=np.uint32))
-        descent.rule, descent.batch_size, descent.dropout = rule, self.batch_size, float(model.dropout)
+        descent.optimizer, descent.batch_size, descent.dropout = (
+            optimizer,
+            self.batch_size,
+            float(model.dropout),
+        )
         descent.bf16 = bool(model.precision)
         descent.shuffler = rng if model.shuffle else None
         descent.lowest_rate = LOWEST_ADAPTIVE_RATE if plan == "adaptive" else None

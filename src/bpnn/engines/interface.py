@@ -115,8 +115,8 @@ class Descent(NamedTuple):
     """
 
     parameters: Array
-    rule: Optimizer
-    state: tuple[Array, ...]  # rule.n_state arrays shaped like the parameters
+    optimizer: Optimizer
+    state: tuple[Array, ...]  # optimizer.n_state arrays shaped like the parameters
     batch_size: int  # at most the number of rows; an epoch's last batch may be short
     order: Array  # row numbers, uint32; batches are consecutive slices of it
     shuffler: RandomState | None = None  # at each epoch's start: order = order[shuffler.permutation(rows)]

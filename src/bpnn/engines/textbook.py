@@ -188,7 +188,7 @@ class TextbookTask:
 
     @np.errstate(all="ignore")
     def _run_steps(self, descent: Descent, first_batch: int, steps: Steps) -> StepLog:
-        w, order, size, optimizer = descent.parameters, descent.order, descent.batch_size, descent.rule
+        w, order, size, optimizer = descent.parameters, descent.order, descent.batch_size, descent.optimizer
         n_batches, penalised = -(-len(order) // size), self.architecture.penalised()
         decaying = penalised & bool(descent.decay or descent.batch_decay)
         factors = 1.0 if descent.rate_factors is None else descent.rate_factors

@@ -1,6 +1,7 @@
-"""`Classifier` and `Regressor`: scikit-learn estimators that take a raw table and need no tuning."""
+"""scikit-learn estimators that take a raw table and need no tuning."""
 
 from bpnn.estimators.classifier import Classifier
-from bpnn.estimators.regressor import Regressor
+from bpnn.estimators.regressor import MixedEstimator, Regressor
 
-__all__ = ["Classifier", "Regressor"]
+__all__ = ["BY_TASK", "Classifier", "MixedEstimator", "Regressor"]
+BY_TASK = {"regression": Regressor, "classification": Classifier, "mixed": MixedEstimator}

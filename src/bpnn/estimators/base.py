@@ -1,72 +1,46 @@
-"""What `Classifier` and `Regressor` share: from X and y to a `TableModel`, and to a model file and back."""
+"""What the estimators share: from X and y to a `TableModel`, its answers, and the way to a file and back."""
 
-from collections.abc import Callable, Mapping, Sequence
+import inspect
+import warnings
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from numbers import Integral
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
-from bpnn.errors import DataError, SettingError
-from bpnn.estimators.frames import (
-    read_answers,
-    read_inputs,
-    read_row_weights,
-    read_targets,
-    read_training_inputs,
-)
-from bpnn.estimators.mapped import in_blocks
+from bpnn.distributed import lazy_on_dask
+from bpnn.errors import DataError, DataWarning, SettingError
+from bpnn.estimators.datasets import read_dataset, read_row_weights, with_validation
+from bpnn.estimators.labels import classes_of, restore_classes, store_classes
 from bpnn.estimators.scaling import Scaling, network_of, scaling_of
 from bpnn.network import Network
 from bpnn.storage.model_file import Description, write_model
-from bpnn.streaming.table import WEIGHT, LargeTable
-from bpnn.support.arrays import Array, digest, is_dask
+from bpnn.support.arrays import Array, is_dask
 from bpnn.support.files import PathLike
-from bpnn.tabular import Settings
-from bpnn.tabular.best_so_far import Draft
+from bpnn.support.wording import left_out_in_words
+from bpnn.tabular.dataset import Dataset, with_every_label
 from bpnn.tabular.fitting import fit_table_model
-from bpnn.tabular.model import TableModel
-from bpnn.tabular.preprocessing.columns import as_matrix
+from bpnn.tabular.frames import in_order_of, read_answers
+from bpnn.tabular.matching import Matcher
+from bpnn.tabular.model import KIND, TableModel
+from bpnn.tabular.network_fit import Interrupted
+from bpnn.tabular.preprocessing.columns import as_floats, as_matrix, kind_of
 from bpnn.tabular.preprocessing.features import encode
 from bpnn.tabular.progress import ProgressLine
-from bpnn.tabular.resuming import table_digest, with_checkpoint
-from bpnn.tabular.training_data import Weighted
+from bpnn.tabular.resuming import with_checkpoint
+from bpnn.tabular.settings import Settings
+from bpnn.tabular.targets import ClassificationTarget
 from bpnn.training.checkpoints import check_resume
 
 
-class _Given(NamedTuple):
-    rows: Weighted  # of a table on Dask, only enough to stand for its labels
-    table: LargeTable | None
-    inputs: list[str]
-    named: bool
-    targets: list[str]
-
-
-def _weighed(rows: Weighted, weigh: Callable[[Weighted], Array]) -> Weighted:
-    if not (weight := weigh(rows)).any():
-        raise SettingError("class_weight leaves every row a weight of zero. Give some class more.")
-    return Weighted(rows.frame, weight)
-
-
-def _weighed_block(weigh: Callable[[Weighted], Array], frame: pd.DataFrame) -> pd.DataFrame:
-    weight = frame[WEIGHT].to_numpy(float) if WEIGHT in frame else None
-    return frame.assign(**{WEIGHT: weigh(Weighted(frame, weight))})
-
-
-def _digests(table: pd.DataFrame | LargeTable, weight: Array | None, held: Weighted | None) -> dict[str, str]:
-    validation = (
-        {"X_val or y_val": table_digest(held.frame), "sample_weight_val": digest(held.weight)} if held else {}
-    )
-    return {"X or y": table_digest(table), "sample_weight or class_weight": digest(weight), **validation}
-
-
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
-    _kind: ClassVar[str]  # in a model file
+    _kind: str  # in a model file
     _task: ClassVar[str]
 
     def __init__(
@@ -114,74 +88,33 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """
         check_resume(checkpoint, resume)
         settings = self._settings()
-        given = self._read_dask(X, y, sample_weight) if is_dask(X) else self._read(X, y, sample_weight)
-        rows, table, inputs, named, targets = given
-        learned, validation = self._learn_labels(rows.frame[targets]), None
+        dataset, notes = read_dataset(X, y, sample_weight, self._task_of)
         if not (X_val is None and y_val is None and sample_weight_val is None):
-            held = self._validation_rows(X_val, y_val, inputs, named, targets)
-            validation = Weighted(held, read_row_weights("sample_weight_val", sample_weight_val, len(held)))
-        if weigh := self._class_weights(targets, rows):
-            rows, validation = _weighed(rows, weigh), validation and _weighed(validation, weigh)
-            table = table and table.then(partial(_weighed_block, weigh))
-        tasks, draft = dict.fromkeys(targets, self._task), Draft[TableModel]()
-        training = table or in_blocks(X, rows) or rows.frame
-
-        def keep() -> None:
-            if model := draft.make():
-                self._adopt(replace(model, source=replace(model.source, has_header=named)))
-                self.__dict__.update(learned)
-
-        with ProgressLine() as progress, ExitStack() as stack:
+            dataset, more = with_validation(dataset, X_val, y_val, sample_weight_val, type(self).__name__)
+            notes += [f"X_val: {note}" for note in more]
+        classes = _classes_in(dataset)
+        dataset = self._prepared(dataset, classes)
+        with ProgressLine(self.verbose) as progress, ExitStack() as stack:
             if checkpoint is not None:
-                choices = {
-                    "task": self._task,
-                    "seed": settings.seed if isinstance(self.random_state, Integral) else None,
-                }
-                data = _digests(training, rows.weight, validation)
-                settings = stack.enter_context(with_checkpoint(settings, checkpoint, resume, data, choices))
-            try:
-                shown = progress if self.verbose else None
-                fit_table_model(
-                    training, tasks, settings, shown, weight=rows.weight, validation=validation, draft=draft
+                seed = settings.seed if isinstance(self.random_state, Integral) else None
+                choices = {"task": self._task, "seed": seed}
+                settings = stack.enter_context(
+                    with_checkpoint(dataset, settings, checkpoint, resume, choices)
                 )
-            except KeyboardInterrupt:
-                keep()
+            try:
+                model = fit_table_model(dataset, settings, progress if self.verbose else None)
+            except Interrupted as interrupt:
+                self._adopt(interrupt.result, classes)
                 raise
-        keep()
-        return self
+        _warn([*notes, *(f"Left out {line}." for line in left_out_in_words(model.record["left_out"]))])
+        return self._adopt(model, classes)
 
-    def _read(self, X: Any, y: Any, sample_weight: Any) -> _Given:
-        inputs, named = read_training_inputs(X)
-        targets = read_targets(y, inputs, ("X", "y"))
-        if len(inputs) < 2:
-            raise DataError(f"X has {len(inputs)} sample{'s' * (not len(inputs))}. Give at least two rows.")
-        weight = read_row_weights("sample_weight", sample_weight, len(inputs))
-        rows = Weighted(pd.concat([inputs, targets], axis="columns"), weight)
-        return _Given(rows, None, list(inputs.columns), named, list(targets.columns))
+    def _task_of(self, cells: pd.Series) -> str:
+        return self._task
 
-    def _read_dask(self, X: Any, y: Any, sample_weight: Any) -> _Given:
-        from bpnn.estimators.on_dask import read_dask
-
-        return _Given(*read_dask(X, y, sample_weight, self._task == "classification"))
-
-    def _learn_labels(self, targets: pd.DataFrame) -> dict[str, Any]:
-        """Return the attributes that a fit to these targets sets."""
-        return {}
-
-    def _class_weights(self, targets: list[str], training: Weighted) -> Callable[[Weighted], Array] | None:
-        """Return a function that gives any rows their weights, if the classes have weights of their own."""
-        return None
-
-    def _validation_rows(
-        self, X: Any, y: Any, names: list[str], named: bool, targets: list[str]
-    ) -> pd.DataFrame:
-        if X is None or y is None:
-            raise DataError("X_val and y_val go together. Give both, or neither.")
-        inputs = self._matched(X, "X_val", names, named)
-        if not len(inputs):
-            raise DataError("X_val has no rows. Give some, or leave out X_val and y_val.")
-        answers = read_answers(y, inputs, targets, ("X_val", "y_val"))
-        return pd.concat([inputs.drop(columns=targets, errors="ignore"), answers], axis="columns")
+    def _prepared(self, dataset: Dataset, classes: Sequence[Array]) -> Dataset:
+        """Return the rows to fit, after any checks and weights of this kind of estimator."""
+        return dataset
 
     def _settings(self) -> Settings:
         hidden = None if self.hidden_layer_sizes is None else np.ravel(self.hidden_layer_sizes).tolist()
@@ -206,32 +139,79 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             self.device,
         )
 
-    def _adopt(self, model: TableModel) -> None:
-        self.model_, self.n_outputs_ = model, len(model.targets)
-        self.n_features_in_ = len(self._input_names)
+    def _adopt(self, model: TableModel, classes: Sequence[Array]) -> Self:
+        """`classes` has the user's labels for each target of classes."""
+        self.model_, self.n_outputs_, self._classes = model, len(model.targets), list(classes)
+        self.n_features_in_ = len(inputs := model.inputs)
         self.__dict__.pop("feature_names_in_", None)
         if model.source.has_header:
-            self.feature_names_in_ = np.array(self._input_names, object)
+            self.feature_names_in_ = np.array(inputs, object)
+        if classes:
+            self.classes_ = self._classes if len(classes) > 1 else classes[0]
+        return self
 
-    @property
-    def _input_names(self) -> list[str]:
-        return list(self.model_.source.columns[: -self.n_outputs_])
+    @classmethod
+    def _trained(cls, model: TableModel, settings: Settings, classes: Sequence[Array] = ()) -> Self:
+        """Return the estimator for a model that `bpnn.train` made, with the parameters to fit it again."""
+        own = {name: getattr(settings, name) for name in cls._get_param_names() if hasattr(settings, name)}
+        estimator = cls(settings.hidden and tuple(settings.hidden), **own, random_state=settings.seed)
+        estimator._kind = KIND
+        return estimator._adopt(model, classes or restore_classes(model.class_targets, {}))
 
-    def _frame(self, X: Any) -> pd.DataFrame:
+    @lazy_on_dask
+    def predict(self, X: Any) -> Array:
+        """Return values, or the likeliest labels: (rows,) for one target, else (rows, targets).
+
+        X is rows in any form that `fit` takes, a path, a list of dicts, or one row as a dict or a Series.
+        It is read as the training table was. One `DataWarning` tells of anything new to the model.
+        """
+        estimates, classes = self._estimates(X), iter(self._classes)
+        answers = [each if each.ndim == 1 else next(classes)[each.argmax(axis=1)] for each in estimates]
+        return answers[0] if len(answers) == 1 else pd.DataFrame(dict(enumerate(answers))).to_numpy()
+
+    def _estimates(self, X: Any) -> list[Array]:
         check_is_fitted(self)
-        return self._matched(X, "X", self._input_names, self.model_.source.has_header)
+        matcher = Matcher.of(self.model_, owner=type(self).__name__)
+        blocks = [self.model_.estimates(block.frame) for block in matcher.blocks(X)]
+        _warn(matcher.notes)
+        return blocks[0] if len(blocks) == 1 else [*map(np.concatenate, zip(*blocks, strict=True))]
 
-    def _matched(self, X: Any, name: str, names: list[str], by_name: bool) -> pd.DataFrame:
-        """Find columns by name where both tables have names, and otherwise by position."""
-        frame, named = read_inputs(X, name)
-        if named and by_name:
-            return frame
-        if frame.shape[1] != len(names):
+    def _frame(self, X: Any, y: Any = None, *, with_targets: bool = False) -> pd.DataFrame:
+        """Return the rows as the model takes them. Their targets come from y or, without it, from X."""
+        check_is_fitted(self)
+        matcher = Matcher.of(self.model_, with_targets=with_targets and y is None, owner=type(self).__name__)
+        frame, notes = matcher.read(X), matcher.notes
+        if y is not None:
+            answers, more = self._answers(X, y, frame)
+            frame, notes = pd.concat([frame, answers], axis="columns"), notes + more
+        _warn(notes)
+        return frame
+
+    def _answers(self, X: Any, y: Any, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        model, names = self.model_, [target.name for target in self.model_.targets]
+        answers = read_answers(in_order_of(X, y, ("X", "y")), rows, names, ("X", "y"))
+        source = replace(model.source, columns=names, has_header=True)
+        matcher = Matcher(source, [], model.targets, with_targets=True, name="y")
+        if len(matched := matcher.read(answers)) < len(answers):
             raise DataError(
-                f"{name} has {frame.shape[1]} features, but {type(self).__name__} is expecting {len(names)} "
-                "features as input."
+                f"y has no value in {matcher.without_target}. Leave out the rows without a target."
             )
-        return frame.set_axis(names, axis="columns")
+        return matched, matcher.notes
+
+    def _scored(self, X: Any, y: Any, sample_weight: Any) -> tuple[list[Array], list[Array], Array | None]:
+        """Return each target's true and predicted values or class indices, and the rows' weights."""
+        if y is None:
+            raise DataError("The true answers are needed too. Pass them as y.")
+        if is_dask(X):  # the predictions are made where its rows are
+            answers = pd.DataFrame(np.asarray(self.predict(X)))
+            frame, notes = self._answers(X, y, answers[[]])
+            predicted = [t.truths(answers[j].infer_objects()) for j, t in enumerate(self.model_.targets)]
+            _warn(notes)
+        else:
+            estimates = self.model_.estimates(frame := self._frame(X, y))
+            predicted = [each if each.ndim == 1 else each.argmax(axis=1) for each in estimates]
+        truths = [target.truths(frame[target.name]) for target in self.model_.targets]
+        return truths, predicted, read_row_weights("sample_weight", sample_weight, X, len(frame))
 
     @property
     def network_(self) -> Network | list[Network]:
@@ -269,19 +249,43 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             parameters["hidden_layer_sizes"] = np.asarray(self.hidden_layer_sizes).tolist()
         if not isinstance(self.random_state, Integral):
             parameters["random_state"] = None
-        return {"parameters": parameters}
+        classes = store_classes(self.model_.class_targets, self._classes) if self._classes else {}
+        return {"parameters": parameters, **classes}
 
     @classmethod
     def _restore(cls, description: Description, arrays: Mapping[str, Array]) -> Self:
-        estimator = cls(**description["estimator"]["parameters"])
+        model, stored = TableModel._restore(description, arrays), description.get("estimator", {})
+        if model.task != cls._task:
+            raise ValueError(f"a {cls._kind} cannot have the task {model.task}")
+        estimator = cls(**stored.get("parameters", {}))
         if isinstance(estimator.hidden_layer_sizes, list):
             estimator.hidden_layer_sizes = tuple(estimator.hidden_layer_sizes)
-        estimator._adopt(TableModel._restore(description, arrays))
-        if estimator.model_.task != cls._task:
-            raise ValueError(f"a {cls._kind} cannot have the task {estimator.model_.task}")
-        return estimator
+        return estimator._adopt(model, restore_classes(model.class_targets, stored))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.target_tags.multi_output = True
         return tags
+
+
+def _classes_in(dataset: Dataset) -> list[Array]:
+    if not (names := dataset.class_targets):
+        return []
+    numbered = dataset if dataset.blocks else replace(dataset, frame=dataset.frame.reset_index(drop=True))
+    labels = pd.concat(numbered.map(partial(with_every_label, names)))
+    for name, cells in labels.items():
+        if kind_of(cells) == "number" and (fractions := as_floats(cells) % 1).any():
+            raise DataError(
+                f"Unknown label type: continuous. {name!r} holds {cells.iloc[fractions.argmax()]}, but "
+                "labels are whole numbers or text. To predict a quantity, use Regressor."
+            )
+    return [classes_of(ClassificationTarget.learn(cells), cells) for _, cells in labels.items()]
+
+
+def _warn(notes: Sequence[str]) -> None:
+    """Give one warning for the call, which points at the user's own line."""
+    if notes:
+        level, frame = 1, inspect.currentframe()
+        while frame and frame.f_globals.get("__name__", "").startswith("bpnn."):
+            level, frame = level + 1, frame.f_back
+        warnings.warn("\n".join(notes), DataWarning, level)

@@ -1,7 +1,8 @@
 """`Classifier`: classes and their probabilities from a raw table."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any, Self
@@ -10,16 +11,16 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 
-from bpnn.distributed.lazy import lazy_on_dask
+from bpnn.distributed import lazy_on_dask
 from bpnn.dropin.labels import weights_by_class
-from bpnn.errors import DataError, SettingError
+from bpnn.errors import SettingError
 from bpnn.estimators.base import TableEstimator
-from bpnn.estimators.frames import read_answers, read_row_weights
+from bpnn.estimators.labels import restore_label, store_label
 from bpnn.storage.model_file import Description
+from bpnn.streaming.table import WEIGHT
 from bpnn.support.arrays import Array
-from bpnn.tabular.preprocessing.columns import as_floats, kind_of
+from bpnn.tabular.dataset import Dataset
 from bpnn.tabular.targets import ClassificationTarget
-from bpnn.tabular.training_data import Weighted
 
 
 class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
@@ -73,72 +74,38 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     @lazy_on_dask
     def predict_proba(self, X: Any) -> Array | list[Array]:
         """Return (rows, classes) in the order of `classes_`; for several targets, a list of those."""
-        frame = self._frame(X)
-        return self.model_.predict_proba(frame)
-
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """Return the likeliest labels: (rows,) for one target, else (rows, targets)."""
-        labels = self._labels(self._frame(X))
-        return labels[0] if len(labels) == 1 else pd.DataFrame(dict(enumerate(labels))).to_numpy()
+        estimates = self._estimates(X)
+        return estimates[0] if len(estimates) == 1 else estimates
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the share of rows predicted rightly; with several targets, rightly in all of them."""
-        labels, names = pd.DataFrame(np.asarray(self.predict(X))), [t.name for t in self.model_.targets]
-        answers = read_answers(y, labels[[]], names, ("X", "y"))
-        right = [answers[name].to_numpy(object) == labels[j].to_numpy(object) for j, name in enumerate(names)]
-        weight = read_row_weights("sample_weight", sample_weight, len(labels))
-        return float(np.average(np.all(right, axis=0), weights=weight))
+        truths, predicted, weight = self._scored(X, y, sample_weight)
+        return float(np.average(np.equal(truths, predicted).all(axis=0), weights=weight))
 
-    def _labels(self, frame: pd.DataFrame) -> list[Array]:
-        pairs = zip(self._classes, self.model_.estimates(frame), strict=True)
-        return [classes[estimate.argmax(axis=1)] for classes, estimate in pairs]
-
-    @property
-    def _classes(self) -> list[Array]:
-        return self.classes_ if self.n_outputs_ > 1 else [self.classes_]
-
-    def _learn_labels(self, targets: pd.DataFrame) -> dict[str, Any]:
-        classes = []
-        for name, cells in targets.items():
-            if kind_of(cells) == "number" and (fractions := as_floats(cells) % 1).any():
-                raise DataError(
-                    f"Unknown label type: continuous. {name!r} holds {cells.iloc[fractions.argmax()]}, but "
-                    "labels are whole numbers or text. To predict a quantity, use Regressor."
-                )
-            first_rows = np.unique(ClassificationTarget.learn(cells).encode(cells), return_index=True)[1]
-            classes.append(np.asarray(cells.iloc[first_rows]))  # the user's own values, in their own type
-        return {"classes_": classes if len(classes) > 1 else classes[0]}
-
-    def _class_weights(self, targets: list[str], training: Weighted) -> Callable[[Weighted], Array] | None:
+    def _prepared(self, dataset: Dataset, classes: Sequence[Array]) -> Dataset:
         if self.class_weight is None:
-            return None
-        _check_class_weight(self.class_weight, len(targets))
-        target = ClassificationTarget.learn(cells := training.frame[targets[0]])
-        labels = self._learn_labels(cells.to_frame())["classes_"]
-        factors = weights_by_class(self.class_weight, labels, target.encode(cells), training.weight)
-        return partial(_weights, target, factors)
+            return dataset
+        _check_class_weight(self.class_weight, len(classes))
+        target = ClassificationTarget.learn(pd.Series(classes[0], name=dataset.class_targets[0]))
+        totals = np.sum([*dataset.map(partial(_class_totals, target))], axis=0)
+        factors = weights_by_class(self.class_weight, classes[0], np.arange(len(totals)), totals)
+        weigh = partial(_weighed, target, factors)
+        validation = None if dataset.validation is None else weigh(dataset.validation)
+        if not (factors @ totals and (validation is None or validation[WEIGHT].any())):
+            raise SettingError("class_weight leaves every row a weight of zero. Give some class more.")
+        return replace(dataset.then(weigh), validation=validation)
 
     def _store(self) -> Description:
         stored = super()._store()
         if isinstance(self.class_weight, dict):  # JSON's keys are text, and labels need not be
-            stored["parameters"]["class_weight"] = list(self.class_weight.items())
-        dtypes = [labels.dtype.name if labels.dtype.kind in "biufM" else "object" for labels in self._classes]
-        return stored | {"label_types": dtypes}
+            stored["parameters"]["class_weight"] = [[store_label(k), w] for k, w in self.class_weight.items()]
+        return stored
 
     @classmethod
     def _restore(cls, description: Description, arrays: Mapping[str, Array]) -> Self:
         estimator = super()._restore(description, arrays)
         if isinstance(estimator.class_weight, list):
-            estimator.class_weight = dict(estimator.class_weight)
-        classes = []
-        for target, name in zip(
-            estimator.model_.targets, description["estimator"]["label_types"], strict=True
-        ):
-            if not isinstance(target, ClassificationTarget) or np.dtype(name).kind not in "biufMO":
-                raise ValueError(f"its labels cannot be {name}")
-            classes.append(np.array(target.labels, name))
-        estimator.classes_ = classes if len(classes) > 1 else classes[0]
+            estimator.class_weight = {restore_label(label): w for label, w in estimator.class_weight}
         return estimator
 
     def __sklearn_tags__(self) -> Any:
@@ -147,8 +114,12 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         return tags
 
 
-def _weights(target: ClassificationTarget, factors: Array, rows: Weighted) -> Array:
-    return factors[target.encode(rows.frame[target.name])] * (1 if rows.weight is None else rows.weight)
+def _class_totals(target: ClassificationTarget, frame: pd.DataFrame) -> Array:
+    return np.bincount(target.encode(frame[target.name]), frame.get(WEIGHT), len(target.labels))
+
+
+def _weighed(target: ClassificationTarget, factors: Array, frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(**{WEIGHT: factors[target.encode(frame[target.name])] * frame.get(WEIGHT, 1)})
 
 
 def _check_class_weight(setting: Any, n_targets: int) -> None:

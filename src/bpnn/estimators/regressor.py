@@ -1,15 +1,42 @@
-"""`Regressor`: quantities from a raw table."""
+"""`Regressor`: quantities from a raw table. `MixedEstimator` predicts classes beside them."""
 
+from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+import pandas as pd
 from sklearn.base import RegressorMixin
 
-from bpnn.distributed.lazy import lazy_on_dask
+from bpnn.errors import DataError
 from bpnn.estimators.base import TableEstimator
 from bpnn.support.arrays import Array
+from bpnn.tabular.dataset import Dataset
+from bpnn.tabular.model import KIND
+from bpnn.tabular.preprocessing.columns import kind_of
 
 
-class Regressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
+class _IntervalEstimator(TableEstimator):
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
+        """Return lower and upper bounds: (rows,) for one quantity, else (rows, quantities).
+
+        Of new rows like those trained on, about this share have their value between the two.
+        """
+        quantities = [each for each in self._estimates(X) if each.ndim == 1]
+        predicted = quantities[0] if len(quantities) == 1 else np.column_stack(quantities)
+        margins = np.array([*self.model_.margins(coverage).values()])
+        return predicted - margins, predicted + margins
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return the mean over the targets of R², or for classes of the accuracy."""
+        from sklearn.metrics import accuracy_score, r2_score
+
+        truths, predicted, weight = self._scored(X, y, sample_weight)
+        scorers = [r2_score if t.task == "regression" else accuracy_score for t in self.model_.targets]
+        pairs = zip(scorers, truths, predicted, strict=True)
+        return float(np.mean([scorer(true, own, sample_weight=weight) for scorer, true, own in pairs]))
+
+
+class Regressor(RegressorMixin, _IntervalEstimator):  # type: ignore[misc]
     """Predicts one or more quantities from numbers, text, dates and gaps, with no scaling or tuning.
 
     By default it is a blend of networks, sized to the table. Any of the first eight parameters asks for one
@@ -31,17 +58,24 @@ class Regressor(RegressorMixin, TableEstimator):  # type: ignore[misc]
     """
 
     _kind, _task = "regressor", "regression"
+    score = _IntervalEstimator.score  # not the mixin's, which pairs y's rows and columns by position
 
-    @lazy_on_dask
-    def predict(self, X: Any) -> Array:
-        """Return (rows,) for one target, else (rows, targets)."""
-        frame = self._frame(X)
-        return self.model_.predict(frame)
 
-    def predict_interval(self, X: Any, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Return lower and upper bounds, each shaped as `predict`'s answer.
+class MixedEstimator(_IntervalEstimator):
+    """Predicts quantities and classes together: y's numbers are quantities, and its labels classes.
 
-        Of new rows like those trained on, about this share have their value between the two.
-        """
-        frame = self._frame(X)
-        return self.model_.predict_interval(frame, coverage)
+    It is what `bpnn.train` gives for targets of both kinds. The parameters are `Regressor`'s, and `classes_`
+    has the labels of the targets that are classes.
+    """
+
+    _kind, _task = KIND, "mixed"
+
+    def _task_of(self, cells: pd.Series) -> str:
+        return "regression" if kind_of(cells) == "number" else "classification"
+
+    def _prepared(self, dataset: Dataset, classes: Sequence[Array]) -> Dataset:
+        if not 0 < len(classes) < len(dataset.tasks):
+            raise DataError(
+                "y needs a column of numbers and one of labels. Else use Regressor or Classifier."
+            )
+        return dataset

@@ -28,7 +28,7 @@ class Scaling(NamedTuple):
 
 def network_of(member: Member) -> Network:
     stored = member.network
-    sizes, (*hidden, output), _ = stored.architecture
+    sizes, (*hidden, output) = stored.architecture.sizes, stored.architecture.activations
     return Network(sizes, hidden, output, init=(stored.weights, stored.biases), dtype=stored.parameters.dtype)
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
 from bpnn.support.arrays import Array
-from bpnn.tabular.metrics import Metrics, figures_of, truths_of
+from bpnn.support.caching import cached_property
+from bpnn.tabular.metrics import Metrics, metrics_of, truths_of
 from bpnn.tabular.targets import ClassificationTarget, Target
 
 
@@ -41,7 +41,7 @@ class EvaluationSet:
         frames: Sequence[pd.DataFrame],
     ) -> "EvaluationSet":
         model_of = np.repeat(np.arange(len(frames)), [len(frame) for frame in frames])
-        return cls(targets, inputs, pd.concat(frames, ignore_index=True), models, model_of)
+        return cls(targets, inputs, pd.concat(frames), models, model_of)
 
     @cached_property
     def truths(self) -> list[Array]:
@@ -52,11 +52,11 @@ class EvaluationSet:
         return self.estimates_for(self.frame, np.arange(len(self.frame)))
 
     @cached_property
-    def figures(self) -> Metrics:
-        return figures_of(self.targets, self.truths, self.estimates)
+    def metrics(self) -> Metrics:
+        return metrics_of(self.targets, self.truths, self.estimates)
 
     def estimates_for(self, altered: pd.DataFrame, rows: Array) -> list[Array]:
-        """Predict copies of the trial's `rows`, each by the model of the row that it was copied from."""
+        """Predict copies of the set's `rows`, each by the model of the row that it was copied from."""
         shapes = [
             (len(target.labels),) if isinstance(target, ClassificationTarget) else ()
             for target in self.targets

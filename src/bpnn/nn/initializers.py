@@ -48,7 +48,3 @@ def initialize(name: str, architecture: Architecture, rng: RandomState, dtype: D
     for layer in architecture.stored_layers:
         layer.initialize(parameters, INITIALIZERS[name], rng)
     return parameters
-
-
-def draw_embedding(architecture: Architecture, parameters: Array, rng: RandomState) -> None:  # SHIM
-    pass

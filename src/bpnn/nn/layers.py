@@ -151,9 +151,6 @@ class PeriodicEmbedding(Layer):
         if self.numbers > self.n_in:
             raise ValueError(f"{self.n_in} inputs cannot have an embedding of {self.numbers} numbers")
 
-    def __iter__(self) -> Any:  # SHIM
-        return iter((self.numbers, self.terms, self.mixtures))
-
 
 def wave(xp: Namespace, x: Value, frequency: Value, phase: Value) -> tuple[Value, Value]:
     """Return cos(2π f x + φ) and its slope with respect to φ."""
@@ -166,7 +163,6 @@ def frequency_gradient(xp: Namespace, phase_gradient: Value, x: Value) -> tuple[
 
 
 INPUT_LAYERS = (PeriodicEmbedding,)  # the types that may come before the dense layers
-Embedding = PeriodicEmbedding  # SHIM
 
 
 @dataclass(frozen=True)
@@ -297,21 +293,6 @@ class Architecture:
         for place, factor in own:
             factors[place] = factor
         return factors
-
-    @property
-    def embedding(self) -> Any:  # SHIM
-        return None if self.is_plain else self.layers[0]
-
-    def embedding_views(self, flat: Array) -> Any:  # SHIM
-        return __import__("types").SimpleNamespace(**self.layers[0].views(flat))
-
-    def _replace(self, embedding: Layer | None) -> "Architecture":  # SHIM
-        return self.mlp(self.sizes, self.activations, embedding)
-
-    _asdict = summary  # SHIM
-
-    def __iter__(self) -> Any:  # SHIM
-        return iter((self.sizes, self.activations, self.embedding))
 
 
 def aligned_zeros(count: int, dtype: DTypeLike, alignment: int = 64) -> Array:

@@ -63,9 +63,6 @@ class Optimizer(NamedTuple):
         return rates * np.sqrt(_one_minus_power(beta_2, t)) / _one_minus_power(beta_1, t)
 
 
-Rule = Optimizer  # SHIM
-
-
 def _one_minus_power(beta: float, t: Array) -> Array | float:
     return 1.0 if beta ** t[0] < 1e-17 else -np.expm1(t * math.log(beta))
 

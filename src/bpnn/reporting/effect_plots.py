@@ -16,24 +16,24 @@ from bpnn.tabular.preprocessing.columns import as_days, as_floats, kind_of
 MOST_BARS = 15
 
 
-def input_importance(ax: Axes, trial: EvaluationSet, target: int, found: Importance, room: int = 28) -> None:
+def input_importance(ax: Axes, scored: EvaluationSet, target: int, found: Importance, room: int = 28) -> None:
     ranked = found.ranked(target)[:MOST_BARS]
     rises, places = found.rises[target, ranked], np.arange(len(ranked))
     ax.barh(places, rises.mean(axis=1), 0.62, color=BLUE, alpha=0.85)
     ax.hlines(places, rises.min(axis=1), rises.max(axis=1), color=INK, linewidth=0.9)
     ax.set_yticks(places, [literal(found.inputs[index], room) for index in ranked])
     ax.set_ylim(max(len(ranked), 4) - 0.4, -0.6)
-    plain(ax, f"rise in {'log loss' if labels_of(trial, target) else 'RMSE'}", grid="x")
+    plain(ax, f"rise in {'log loss' if labels_of(scored, target) else 'RMSE'}", grid="x")
     ax.tick_params(axis="y", length=0)
     few_ticks(ax.xaxis, most=4)
 
 
 def partial_dependence(
-    ax: Axes, trial: EvaluationSet, target: int, found: Dependence, *, key: bool = True, room: int = 40
+    ax: Axes, scored: EvaluationSet, target: int, found: Dependence, *, key: bool = True, room: int = 40
 ) -> None:
     """`key` says whether to name the vertical axis and the classes; `room` is for the input's name."""
-    labels, means, kind = labels_of(trial, target), found.means[target], kind_of(found.values)
-    classes = [1] if len(labels) == 2 else commonest_classes(trial, target, len(COLOURS)) if labels else []
+    labels, means, kind = labels_of(scored, target), found.means[target], kind_of(found.values)
+    classes = [1] if len(labels) == 2 else commonest_classes(scored, target, len(COLOURS)) if labels else []
     series = means.T[classes] if labels else [means]
     line: dict[str, Any]
     if kind == "text":
@@ -44,7 +44,7 @@ def partial_dependence(
     lines = [ax.plot(x, y, color=colour, **line)[0] for y, colour in zip(series, COLOURS, strict=False)]
 
     what = f"P({literal(labels[1], 16)})" if len(labels) == 2 else "probability" if labels else ""
-    plain(ax, literal(found.input, room), (what or literal(trial.targets[target].name, 28)) if key else "")
+    plain(ax, literal(found.input, room), (what or literal(scored.targets[target].name, 28)) if key else "")
     few_ticks(ax.yaxis, most=5)
     if kind == "text":
         name_ticks(ax, x, [literal(level, 12) for level in found.values], 30)

@@ -1,36 +1,36 @@
-"""How well a trial's predictions match the truth. Each function draws one target on the axes given."""
+"""How well a scored's predictions match the truth. Each function draws one target on the axes given."""
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
+from sklearn import metrics
 
 from bpnn.inspection.evaluation_set import EvaluationSet, some_rows
 from bpnn.reporting.style import BLUE, COLOURS, GREY, INK, few_ticks, legend, literal, name_ticks, plain
 from bpnn.support.arrays import Array
-from bpnn.tabular import metrics
 from bpnn.tabular.targets import ClassificationTarget
 
 MOST_POINTS, MOST_CLASSES = 1500, 30
 
 
-def predicted_against_actual(ax: Axes, trial: EvaluationSet, target: int) -> None:
-    truth, predicted = trial.truths[target], trial.estimates[target]
+def predicted_against_actual(ax: Axes, scored: EvaluationSet, target: int) -> None:
+    truth, predicted = scored.truths[target], scored.estimates[target]
     _scatter(ax, truth, predicted)
     ends = [min(truth.min(), predicted.min()), max(truth.max(), predicted.max())]
     ax.plot(ends, ends, color=INK, linewidth=0.8, zorder=1)
-    name = literal(trial.targets[target].name, 24)
+    name = literal(scored.targets[target].name, 24)
     plain(ax, f"actual {name}", f"predicted {name}")
 
 
-def residuals(ax: Axes, trial: EvaluationSet, target: int) -> None:
-    predicted = trial.estimates[target]
-    _scatter(ax, predicted, trial.truths[target] - predicted)
+def residuals(ax: Axes, scored: EvaluationSet, target: int) -> None:
+    predicted = scored.estimates[target]
+    _scatter(ax, predicted, scored.truths[target] - predicted)
     ax.axhline(0, color=INK, linewidth=0.8, zorder=1)
-    plain(ax, f"predicted {literal(trial.targets[target].name, 24)}", "actual − predicted")
+    plain(ax, f"predicted {literal(scored.targets[target].name, 24)}", "actual − predicted")
 
 
-def error_histogram(ax: Axes, trial: EvaluationSet, target: int) -> None:
-    errors = trial.truths[target] - trial.estimates[target]
+def error_histogram(ax: Axes, scored: EvaluationSet, target: int) -> None:
+    errors = scored.truths[target] - scored.estimates[target]
     reach = np.abs(errors).max() or 1.0
     edges = np.linspace(-reach, reach, 2 * int(np.clip(np.sqrt(len(errors)), 4, 15)) + 2)
     ax.hist(errors, edges.tolist(), color=BLUE, alpha=0.8, rwidth=0.9)
@@ -46,24 +46,24 @@ def _scatter(ax: Axes, x: Array, y: Array) -> None:
     few_ticks(ax.xaxis, ax.yaxis)
 
 
-def labels_of(trial: EvaluationSet, target: int) -> list[str]:
-    classes = trial.targets[target]
+def labels_of(scored: EvaluationSet, target: int) -> list[str]:
+    classes = scored.targets[target]
     return list(classes.spellings) if isinstance(classes, ClassificationTarget) else []
 
 
-def commonest_classes(trial: EvaluationSet, target: int, most: int) -> list[int]:
-    truth = trial.truths[target]
-    counts = np.bincount(truth[truth >= 0], minlength=len(labels_of(trial, target)))
+def commonest_classes(scored: EvaluationSet, target: int, most: int) -> list[int]:
+    truth = scored.truths[target]
+    counts = np.bincount(truth[truth >= 0], minlength=len(labels_of(scored, target)))
     return sorted(np.argsort(-counts, kind="stable")[:most].tolist())
 
 
-def confusion_matrix(ax: Axes, trial: EvaluationSet, target: int) -> None:
-    counts, labels = (
-        metrics.confusion(trial.truths[target], trial.estimates[target]),
-        labels_of(trial, target),
-    )
+def confusion_matrix(ax: Axes, scored: EvaluationSet, target: int) -> None:
+    truth, labels = scored.truths[target], labels_of(scored, target)
+    indices = [*range(len(labels)), -1]  # classes that the model does not know come last
+    counts = metrics.confusion_matrix(truth, scored.estimates[target].argmax(axis=1), labels=indices)
+    counts = counts[: len(labels) + (truth < 0).any(), :-1]
     shares = counts / np.maximum(counts.sum(axis=1, keepdims=True), 1)
-    across = commonest_classes(trial, target, MOST_CLASSES)
+    across = commonest_classes(scored, target, MOST_CLASSES)
     down = across + [len(labels)] * (len(counts) > len(labels))
     counts, shares = counts[np.ix_(down, across)], shares[np.ix_(down, across)]
     names = [literal([*labels, "(unknown)"][index], 16) for index in down]
@@ -83,13 +83,13 @@ def confusion_matrix(ax: Axes, trial: EvaluationSet, target: int) -> None:
     ax.tick_params(length=0, labelsize="medium" if len(across) <= 15 else "x-small")
 
 
-def roc_curves(ax: Axes, trial: EvaluationSet, target: int) -> None:
+def roc_curves(ax: Axes, scored: EvaluationSet, target: int) -> None:
     """Of many classes, those with the least area are drawn."""
-    truth, probabilities, labels = trial.truths[target], trial.estimates[target], labels_of(trial, target)
+    truth, probabilities, labels = scored.truths[target], scored.estimates[target], labels_of(scored, target)
     curves = []
     for index in [1] if len(labels) == 2 else range(len(labels)):
         if 0 < (actual := truth == index).sum() < len(truth):
-            false, true = metrics.roc(actual, probabilities[:, index])
+            false, true, _ = metrics.roc_curve(actual, probabilities[:, index])
             curves.append((float(np.trapezoid(true, false)), index, false, true))
     curves = sorted(sorted(curves)[: len(COLOURS)], key=lambda curve: curve[1])
     ax.plot([0, 1], [0, 1], color=GREY, linewidth=0.8, linestyle="--")

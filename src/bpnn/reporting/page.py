@@ -13,7 +13,7 @@ from rich.cells import cell_len
 
 from bpnn.errors import SettingError
 from bpnn.inspection import effects
-from bpnn.inspection.assessment import Assessment, assess_on
+from bpnn.inspection.baselines import Assessment, assess
 from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.reporting import effect_plots, figures, fit_plots, network_plots
 from bpnn.reporting.canvas import drawing, inline_svg, new_figure
@@ -23,8 +23,7 @@ from bpnn.reporting.subjects import networks_of, subject_of
 from bpnn.solvers.monitor import History
 from bpnn.support.files import PathLike, check_writable, replacing
 from bpnn.support.version import __version__
-from bpnn.support.wording import counted, harmless
-from bpnn.tables.wording import left_out_in_words, listed
+from bpnn.support.wording import counted, harmless, left_out_in_words, listed
 
 MOST_TARGETS = 6  # with plots; every target has its figures
 MOST_KINDS, SWEPT_INPUTS = 6, 6
@@ -66,7 +65,7 @@ def report(
     training = subject_of(model, *train).frame if train else None
     if training is not None:  # y may have a name in one and none in the other
         training = training.set_axis(subject.frame.columns, axis="columns")
-    assessment = assess_on(subject.estimator, subject.inputs, subject.frame, training)
+    assessment = assess(subject.estimator, subject.inputs, subject.frame, training)
     write_page(path, assessment, networks_of(model, history, subject.inputs), {}, title=title)
     return Path(path)
 
@@ -82,17 +81,17 @@ def write_page(
     notes: Sequence[str] = (),
 ) -> None:
     """`record` is the model's, where it describes these very figures."""
-    trial, split = assessment.trial, record.get("split", {"method": "given"})
-    names = [target.name for target in trial.targets]
+    scored, split = assessment.scored, record.get("split", {"method": "given"})
+    names = [target.name for target in scored.targets]
     train = record.get("train") if split["method"] != "none" else None
     with drawing():
-        plots = _Plots(trial)
+        plots = _Plots(scored)
         targets = [
             {
                 "name": name,
                 "tiles": _tiles(name, assessment),
-                "comparison": figures.comparison(name, trial.figures, assessment.baselines, train),
-                "classes": figures.by_class(name, trial.figures),
+                "comparison": figures.comparison(name, scored.metrics, assessment.baselines, train),
+                "classes": figures.by_class(name, scored.metrics),
                 "fit": plots.fit(index) if index < MOST_TARGETS else [],
                 "effects": plots.effects(index) if index < MOST_TARGETS else [],
             }
@@ -108,16 +107,16 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    tasks = " and ".join(dict.fromkeys(target.task for target in trial.targets)).capitalize()
+    tasks = " and ".join(dict.fromkeys(target.task for target in scored.targets)).capitalize()
     rows = counted(record["rows"], "row") if "rows" in record else ""
     page = environment.get_template("page.html").render(
         title=title or f"Predicting {', '.join(names) if len(names) <= 3 else counted(len(names), 'target')}",
-        facts=[fact for fact in (tasks, source, rows, counted(len(trial.inputs), "input")) if fact],
-        basis=figures.basis(split, len(trial.frame)),
+        facts=[fact for fact in (tasks, source, rows, counted(len(scored.inputs), "input")) if fact],
+        basis=figures.basis(split, len(scored.frame)),
         assessment=assessment,
         targets=targets,
         kinds=kinds,
-        inputs=trial.inputs,
+        inputs=scored.inputs,
         left_out=left_out_in_words(record.get("left_out", {})),
         notes=notes,
         search=search and figures.search_grid(search),
@@ -137,7 +136,7 @@ def write_search_plot(path: PathLike, search: Mapping[str, Any]) -> None:
 
 
 def _tiles(target: str, assessment: Assessment) -> list[tuple[str, str, str]]:
-    own, linear = assessment.trial.figures["targets"][target], assessment.baselines.get("linear")
+    own, linear = assessment.scored.metrics["targets"][target], assessment.baselines.get("linear")
     return [
         (
             figures.HEADINGS[key],
@@ -150,12 +149,12 @@ def _tiles(target: str, assessment: Assessment) -> list[tuple[str, str, str]]:
 
 
 class _Plots:
-    def __init__(self, trial: EvaluationSet) -> None:
-        self.trial, self.numbers = trial, count()
-        self.importance = found = effects.importance(trial)
-        targets = range(min(len(trial.targets), MOST_TARGETS))
+    def __init__(self, scored: EvaluationSet) -> None:
+        self.scored, self.numbers = scored, count()
+        self.importance = found = effects.importance(scored)
+        targets = range(min(len(scored.targets), MOST_TARGETS))
         self.leading = [[found.inputs[i] for i in found.ranked(t)[:SWEPT_INPUTS]] for t in targets]
-        swept = effects.dependence(trial, list(dict.fromkeys(name for own in self.leading for name in own)))
+        swept = effects.dependence(scored, list(dict.fromkeys(name for own in self.leading for name in own)))
         self.dependence = {each.input: each for each in swept}
 
     def one(
@@ -167,9 +166,9 @@ class _Plots:
 
     def fit(self, target: int) -> list[Plot]:
         def plot(title: str, draw: Callable[..., None], width: float, height: float, caption: str) -> Plot:
-            return self.one(title, partial(draw, trial=self.trial, target=target), width, height, caption)
+            return self.one(title, partial(draw, scored=self.scored, target=target), width, height, caption)
 
-        if n_classes := len(fit_plots.labels_of(self.trial, target)):
+        if n_classes := len(fit_plots.labels_of(self.scored, target)):
             matrix = "Rows of data, shaded by their share of the actual class."
             if n_classes > fit_plots.MOST_CLASSES:
                 matrix += f" Only the {fit_plots.MOST_CLASSES} commonest classes are shown."
@@ -181,7 +180,7 @@ class _Plots:
                 plot("Confusion matrix", fit_plots.confusion_matrix, 1 / 2, height, matrix),
                 plot("ROC curve", fit_plots.roc_curves, 1 / 2, height, roc),
             ]
-        many = len(self.trial.frame) > fit_plots.MOST_POINTS
+        many = len(self.scored.frame) > fit_plots.MOST_POINTS
         sample = f" A random {fit_plots.MOST_POINTS:,} rows are drawn." if many else ""
         return [
             plot(title, draw, 1 / 3, 2.8, caption)
@@ -197,7 +196,7 @@ class _Plots:
         ]
 
     def effects(self, target: int) -> list[Plot]:
-        trial, found = self.trial, self.importance
+        scored, found = self.scored, self.importance
         swept = [self.dependence[name] for name in self.leading[target] if name in self.dependence]
         lines = 1 if len(swept) <= 3 else 2
         height = max(2.4, 1.9 * lines)
@@ -207,9 +206,9 @@ class _Plots:
             f"Each input was shuffled {found.rises.shape[2]} times among {self._rows(found.rows)}; the lines "
             "span the results. Inputs that carry the same information hide each other's importance."
         )
-        if len(found.inputs) < len(trial.inputs):
-            caption += f" Shuffling the {len(trial.inputs):,} inputs in groups picked out these."
-        draw = partial(effect_plots.input_importance, trial=trial, target=target, found=found, room=64)
+        if len(found.inputs) < len(scored.inputs):
+            caption += f" Shuffling the {len(scored.inputs):,} inputs in groups picked out these."
+        draw = partial(effect_plots.input_importance, scored=scored, target=target, found=found, room=64)
         plots = [self.one("Input importance", draw, left, height, caption)]
         if not swept:
             return plots
@@ -218,7 +217,7 @@ class _Plots:
         panels = figure.subplots(lines, across, sharey=True, squeeze=False).ravel()
         for ax, each in zip(panels, swept, strict=False):
             effect_plots.partial_dependence(
-                ax, trial, target, each, key=ax is panels[0], room=40 if stacked else 24
+                ax, scored, target, each, key=ax is panels[0], room=40 if stacked else 24
             )
         for ax in panels[len(swept) :]:
             ax.set_axis_off()
@@ -235,7 +234,7 @@ class _Plots:
     def _rows(self, number: int) -> str:
         return (
             f"the same {counted(number, 'row')}"
-            if number == len(self.trial.frame)
+            if number == len(self.scored.frame)
             else f"{number:,} of the same rows"
         )
 

@@ -14,6 +14,7 @@ from bpnn.nn.layers import Architecture
 from bpnn.reporting.networks import Curve, NetworkKind, kinds_in
 from bpnn.solvers.monitor import History
 from bpnn.support.arrays import Array, check_same_rows, is_sparse
+from bpnn.tabular.frames import in_order_of
 from bpnn.tabular.model import TableModel
 from bpnn.tabular.preprocessing.columns import with_columns
 from bpnn.tabular.targets import ClassificationTarget, RegressionTarget, Target
@@ -24,7 +25,7 @@ class Subject(NamedTuple):
     inputs: Sequence[str]
     frame: pd.DataFrame  # the inputs and the targets
 
-    def trial(self) -> EvaluationSet:
+    def scored(self) -> EvaluationSet:
         return EvaluationSet.of(self.estimator.targets, self.inputs, [self.estimator], [self.frame])
 
 
@@ -36,16 +37,15 @@ class _Adapter:
 
 def subject_of(model: Any, X: Any, y: Any) -> Subject:
     X, y = (each.to_pandas() if hasattr(each, "to_pandas") else each for each in (X, y))  # Polars, Arrow
-    if isinstance(model, TableModel):
-        subject = _of_table_model(model, X, y)
-    elif isinstance(getattr(model, "model_", None), TableModel):
-        subject = _of_table_model(model.model_, model._frame(X), y)
+    if isinstance(table_model := getattr(model, "model_", None), TableModel):
+        inputs = [column.name for column in table_model.columns]
+        subject = Subject(table_model, inputs, model._frame(X, y, with_targets=True))
     elif not hasattr(model, "predict") or isinstance(model, type):
         raise SettingError(f"The first argument must be a fitted model; got {type(model).__name__}.")
     elif y is None:
         raise DataError("The true answers are needed too. Pass them as y.")
     else:
-        subject = _of_any_model(model, X, y)
+        subject = _of_any_model(model, X, in_order_of(X, y, ("X", "y")))
     if not len(subject.frame):
         raise DataError("X has no rows. At least one is needed.")
     for target in subject.estimator.targets:
@@ -54,18 +54,6 @@ def subject_of(model: Any, X: Any, y: Any) -> Subject:
                 f"The target {target.name!r} has a gap in row {gaps.argmax()}. Leave out such rows."
             )
     return subject
-
-
-def _of_table_model(model: TableModel, X: Any, y: Any) -> Subject:
-    inputs, names = [column.name for column in model.columns], [target.name for target in model.targets]
-    frame = with_columns(X, inputs if y is not None else inputs + names).reset_index(drop=True)
-    if y is not None:
-        answers = _answers(frame, y)
-        if answers.shape[1] != len(names):
-            raise DataError(f"y has {answers.shape[1]} columns, but the model has {len(names)} targets.")
-        answers = answers if set(answers) == set(names) else answers.set_axis(names, axis="columns")
-        frame = pd.concat([frame[inputs], answers], axis="columns")
-    return Subject(model, inputs, frame[inputs + names])
 
 
 def _of_any_model(model: Any, X: Any, y: Any) -> Subject:
@@ -150,7 +138,7 @@ def networks_of(model: Any, history: History | None = None, inputs: Sequence[str
         return networks_of(model.best_estimator_, history, inputs)
     if hasattr(model, "steps"):  # a pipeline's network sees other inputs than the user's
         return networks_of(model[-1], history, [])
-    if isinstance(table_model := getattr(model, "model_", model), TableModel):
+    if isinstance(table_model := getattr(model, "model_", None), TableModel):
         return kinds_in(table_model)
     if isinstance(model, Network):
         weights, activations, solver = model.weights, (*model.hidden, model.output), ""

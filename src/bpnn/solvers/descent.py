@@ -26,7 +26,7 @@ MOST_STEPS = 32_768  # a call; keeps its log in the cache
 class GradientDescent:
     """Keeps its moments, row order and step count, so a second `minimise` carries on from the first."""
 
-    rule: Optimizer
+    optimizer: Optimizer
     learning_rate: float
     batch_size: int | None = None  # None is all rows
     shuffler: RandomState | None = None
@@ -88,15 +88,15 @@ class _DescentLoop:
         self.weighted = isinstance(rows, Rows) and rows.weight is not None
         self.round = 1 if isinstance(rows, Rows) else rows.round_length(objective.architecture, batch_size)
         self.n_batches = -(-n_rows // batch_size)
-        if len(solver.state) != solver.rule.n_state:
+        if len(solver.state) != solver.optimizer.n_state:
             solver.state = tuple(
-                aligned_zeros(len(parameters), parameters.dtype) for _ in range(solver.rule.n_state)
+                aligned_zeros(len(parameters), parameters.dtype) for _ in range(solver.optimizer.n_state)
             )
         if solver.order is None or len(solver.order) != n_rows * self.in_memory:
             solver.order = np.arange(n_rows * self.in_memory, dtype=np.uint32)
         self.descent = Descent(
             parameters,
-            solver.rule,
+            solver.optimizer,
             solver.state,
             batch_size,
             solver.order,
@@ -173,7 +173,7 @@ class _DescentLoop:
                 solver.dropout_schedule(epochs) if solver.dropout_schedule else np.ones(count)
             )
             keys = dropout.step_keys(solver.dropout_seed, solver.steps_taken, count)
-        steps = Steps(solver.rule.step_sizes(rates, solver.steps_taken), shrink, shares, keys)
+        steps = Steps(solver.optimizer.step_sizes(rates, solver.steps_taken), shrink, shares, keys)
         solver.steps_taken += count
         log = self.stepper(first_batch, steps)
         self.step_seconds = max(time.perf_counter() - started, 1e-6) / count
@@ -205,6 +205,3 @@ class _DescentLoop:
                 descent.shuffler.set_state(random_state)
 
         return rewind
-
-
-_Run = _DescentLoop  # SHIM

@@ -96,7 +96,6 @@ class Monitor:
         progress: Callable[[History], None] | None = None,
         best: Best | None = None,
         checkpointer: Checkpointer | None = None,
-        journal: Checkpointer | None = None,  # SHIM
     ) -> None:
         """`callback` runs after every epoch and stops the fit by returning True.
 
@@ -104,7 +103,7 @@ class Monitor:
         """
         self.parameters, self.limits = parameters, limits
         self.validate, self.callback, self.progress = validate, callback, progress
-        self.best, self.checkpointer = best or Best(), checkpointer or journal or Checkpointer()
+        self.best, self.checkpointer = best or Best(), checkpointer or Checkpointer()
         self.history = History()
         self.started = time.perf_counter()
         self.loss_under_way: float | None = None  # of a long epoch, before it has ended

@@ -30,24 +30,50 @@ _TABLE_KINDS = ("table_model", "classifier", "regressor")  # each holds a TableM
 
 
 def load(path: PathLike) -> Any:
-    """Return the model that `model.save(path)` or `bpnn train` wrote. No code in the file is run."""
-    return _restored(path, read_model(path))
+    """Return the model that `model.save(path)` or `bpnn train` wrote. No code in the file is run.
+
+    A command's model comes back as a fitted Regressor, Classifier or MixedEstimator.
+    """
+    return _as_estimator(path, read_model(path))
+
+
+def load_table_model(path: PathLike, *, as_estimator: bool = False) -> Any:
+    """Open a model that knows its columns. A bare TableModel needs no scikit-learn."""
+    if (stored := read_model(path)).kind not in _TABLE_KINDS:
+        raise ModelFileError(
+            f"{path} holds a {type(_restored(path, stored)).__name__}, which knows no column names. Open it "
+            "in Python with bpnn.load, or make a model with `bpnn train`."
+        )
+    return (
+        _as_estimator(path, stored) if as_estimator else _restored(path, stored._replace(kind="table_model"))
+    )
 
 
 def load_bare(path: PathLike) -> Any:
-    """As `load`, but of a Classifier or Regressor return only its TableModel, which needs no scikit-learn."""
+    """As `load`, but of an estimator return only its TableModel."""
     stored = read_model(path)
     return _restored(path, stored._replace(kind="table_model") if stored.kind in _TABLE_KINDS else stored)
 
 
-def _restored(path: PathLike, stored: StoredModel) -> Any:
+def _as_estimator(path: PathLike, stored: StoredModel) -> Any:
+    if stored.kind != "table_model":
+        return _restored(path, stored)
+    with reporting_damage(path):
+        task, *others = {target["task"] for target in stored.description["targets"]}
+    by_task = import_module("bpnn.estimators").BY_TASK
+    estimator = _restored(path, stored, by_task.get("mixed" if others else task, by_task["mixed"]))
+    estimator._kind = stored.kind
+    return estimator
+
+
+def _restored(path: PathLike, stored: StoredModel, model_class: Any = None) -> Any:
     kind, description, arrays = stored
     if kind not in _CLASSES:
         raise ModelFileError(f"{path} holds a kind of model, {kind!r}, from a newer bpnn. Upgrade bpnn.")
     if kind == "network":  # it is made ready to train
         check_room_to_open(path, TRAINING_COPIES)
     module, name = _CLASSES[kind]
-    model_class = getattr(import_module(module), name)
+    model_class = model_class or getattr(import_module(module), name)
     try:
         with reporting_damage(path):
             model = model_class._restore(description, arrays)

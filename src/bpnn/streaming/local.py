@@ -13,7 +13,7 @@ from bpnn.engines.interface import LargeRows
 from bpnn.streaming.buffers import PIECE_BYTES, Pieces, in_order, rows_a_piece
 from bpnn.streaming.scratch import StoredFrames, stored_rows
 from bpnn.streaming.streamed import StreamedRows
-from bpnn.streaming.table import WEIGHT, Encoded
+from bpnn.streaming.table import Encoded
 from bpnn.support.arrays import Array
 from bpnn.support.prefetch import prefetch
 
@@ -33,9 +33,8 @@ class LocalTable:
     scratch: Path | None = None  # a folder where encoded rows may be kept
 
     @classmethod
-    def over(cls, frame: pd.DataFrame, weight: Array | None = None) -> "LocalTable":
+    def over(cls, frame: pd.DataFrame) -> "LocalTable":
         """Copies a few pieces at a time, so the frame may be a view of a memory-mapped array."""
-        frame = frame if weight is None else frame.assign(**{WEIGHT: weight})
         frame, size = frame.reset_index(drop=True), rows_a_piece(row_bytes := 8 * frame.shape[1])
 
         def read(pieces: Array) -> pd.DataFrame:

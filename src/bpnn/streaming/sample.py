@@ -26,7 +26,7 @@ def sample_size(n_columns: int) -> int:
     return min(max(CELLS // max(n_columns, 1), FEWEST_ROWS), MOST_ROWS)
 
 
-def lots(rows: pd.Index, seed: int) -> Array:
+def row_hashes(rows: pd.Index, seed: int) -> Array:
     """Return a number in [0, 1) for each row number. It is the same however the table is cut into blocks."""
     salt = pd.util.hash_array(np.array([seed], np.uint64))
     return (pd.util.hash_array(rows.to_numpy(np.uint64) + salt) >> np.uint64(11)) / 2.0**53
@@ -53,4 +53,4 @@ def _shape(frame: pd.DataFrame) -> tuple[int, int]:
 
 def _drawn(share: float, frame: pd.DataFrame) -> pd.DataFrame:
     # No seed of a user's is this large, so the sample has nothing in common with the test rows.
-    return frame[lots(frame.index, 2**32) < share]
+    return frame[row_hashes(frame.index, 2**32) < share]

@@ -16,8 +16,14 @@ WEIGHT = "\0weight"  # the column of the rows' weights, if there is one
 COPIES_IN_TRAINING = 8  # of a table that is held: as read, split, as a matrix, and encoded for each network
 
 
-def is_too_large_to_hold(n_bytes: float) -> bool:
-    return n_bytes > SURELY_FITS and COPIES_IN_TRAINING * n_bytes > available_bytes()
+def should_stream(n_bytes: float, *, asked: bool | None = None, fits_in_sample: bool = False) -> bool:
+    """The one decision between holding rows and taking them in blocks. `asked` is None if nobody has said.
+
+    A table no larger than the sample that streaming would hold is simply held.
+    """
+    if asked is False or fits_in_sample:
+        return False
+    return asked or (n_bytes > SURELY_FITS and COPIES_IN_TRAINING * n_bytes > available_bytes())
 
 
 class Encoded(NamedTuple):

@@ -1,5 +1,1 @@
-"""The steps that `fitting` and `blend` share, from the user's `Settings` to trained networks."""
-
-from bpnn.tabular.settings import Settings
-
-__all__ = ["Settings"]
+"""A table's model: from a `Dataset` of raw rows to a `TableModel`, and the matching of new rows to it."""

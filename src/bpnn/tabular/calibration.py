@@ -1,30 +1,14 @@
 """What held-out outputs tell about a model: how sure its probabilities should be, and how far it errs."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
 from bpnn.support.arrays import Array
-from bpnn.tabular.problem import Problem, Solution
-from bpnn.tabular.targets import ClassificationTarget, Target
 
 MOST_ERRORS = 999
 SHARPEST = 4.0  # and its inverse is the bluntest
 DOUBT = 2.0  # a penalty of this times log(sharpness)², so that a few rows move it little
-
-
-def calibrated(problem: Problem, solution: Solution) -> list[Target]:
-    held, outputs = solution.held, solution.outputs.astype(float)
-    if not len(held):
-        return list(problem.targets)
-    truth, weight = problem.Y[held], np.ones(len(held)) if problem.weight is None else problem.weight[held]
-    return [
-        replace(target, sharpness=best_sharpness(target.decode(outputs), truth[:, 0], weight))
-        if isinstance(target, ClassificationTarget)
-        else replace(target, errors=error_sizes(target.scale * (outputs[:, index] - truth[:, index]), weight))
-        for index, target in enumerate(problem.targets)
-    ]
 
 
 def error_sizes(errors: Array, weight: Array) -> list[float]:

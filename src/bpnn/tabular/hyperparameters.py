@@ -10,19 +10,19 @@ from bpnn.solvers import FULL_BATCH_SOLVERS
 from bpnn.tabular.settings import Settings
 
 MOST_PARAMETERS = 200_000_000
-ROWS_FOR_VALIDATION = 60  # with fewer, the held-out error is noise and the rows are missed in training
+ROWS_FOR_VALIDATION = 60  # with fewer, the fraction-out error is noise and the rows are missed in training
 
 
-class Plan(NamedTuple):
+class Hyperparameters(NamedTuple):
     solver: str
     architecture: Architecture
-    start: str
+    initializer: str
     dtype: str
     epochs: int
     l2: float
     validation_fraction: float = 0.0
     patience: float = math.inf
-    resumes: bool = False  # starts from trained weights
+    warm_start: bool = False  # starts from trained weights
     # For sgd and adam alone.
     learning_rate: float | None = None
     batch_size: int | None = None
@@ -30,7 +30,9 @@ class Plan(NamedTuple):
     weight_decay: float = 0.0
 
 
-def plan_network(settings: Settings, n_rows: int, n_inputs: int, n_outputs: int, output: str) -> Plan:
+def single_network_hyperparameters(
+    settings: Settings, n_rows: int, n_inputs: int, n_outputs: int, output: str
+) -> Hyperparameters:
     solver = settings.solver or "adam"
     descends = solver not in FULL_BATCH_SOLVERS
     hidden = (
@@ -44,24 +46,26 @@ def plan_network(settings: Settings, n_rows: int, n_inputs: int, n_outputs: int,
             f"weights; the limit is {MOST_PARAMETERS:,}. Choose smaller hidden layers."
         )
     validates = solver != "br" and n_rows >= ROWS_FOR_VALIDATION
-    held = min(0.15, 10_000 / n_rows) if validates else 0.0
+    fraction = min(0.15, 10_000 / n_rows) if validates else 0.0
 
     if not descends:
         # λ is divided by the rows, so it fades on large tables. It must still let XOR be learned.
         l2 = 0.0 if solver == "br" else 0.01 if settings.l2 is None else settings.l2
         patience = math.inf if not validates else 10 if solver == "lm" else 100
-        start = "nguyen_widrow" if solver in ("lm", "br") and len(hidden) == 1 else "glorot"
-        return Plan(solver, architecture, start, "float64", settings.epochs or 1000, l2, held, patience)
+        initializer = "nguyen_widrow" if solver in ("lm", "br") and len(hidden) == 1 else "glorot"
+        return Hyperparameters(
+            solver, architecture, initializer, "float64", settings.epochs or 1000, l2, fraction, patience
+        )
 
     batch_size = min(settings.batch_size or _batch_size(n_rows), n_rows)
-    return Plan(
+    return Hyperparameters(
         solver,
         architecture,
         "glorot",
         "float32",
         settings.epochs or _epochs(n_rows),
         0.01 if settings.l2 is None else settings.l2,
-        held,
+        fraction,
         learning_rate=settings.learning_rate or _learning_rate(solver, hidden, batch_size, n_rows),
         batch_size=batch_size,
         dropout=0.1 if min(hidden, default=0) >= 64 else 0.0,  # a narrow layer has no unit to spare

@@ -9,7 +9,6 @@ import pandas as pd
 
 from bpnn.support.arrays import Array
 from bpnn.tabular.model import TableModel
-from bpnn.tabular.preprocessing.columns import as_floats, with_columns
 from bpnn.tabular.targets import ClassificationTarget, Target
 
 Metrics: TypeAlias = dict[str, Any]
@@ -20,13 +19,8 @@ _MOST_BINS, _WIDEST_ODDS = 2**16, 40.0  # of that histogram, in log odds
 _AVERAGED = ("r2", "r", "rmse", "mae", "mape", "accuracy", "auc", "log_loss")
 
 
-def measure(model: TableModel, frame: pd.DataFrame) -> Metrics:
-    """Return each target's figures under "targets", and their means. Every row must have its targets."""
-    return measure_blocks(model, [frame])
-
-
-def measure_blocks(model: TableModel, frames: Iterable[pd.DataFrame]) -> Metrics:
-    """As `measure`, over the rows of all the frames, in bounded memory. There must be a row.
+def measure(model: TableModel, frames: Iterable[pd.DataFrame]) -> Metrics:
+    """Return each target's figures under "targets", and their means, in bounded memory. There must be a row.
 
     Every figure is exact but the AUC of more than MOST_RANKED probabilities. There, those that share one of
     up to 65,536 bins count as tied.
@@ -34,7 +28,6 @@ def measure_blocks(model: TableModel, frames: Iterable[pd.DataFrame]) -> Metrics
     totals: list[Any] = []
     for frame in frames:
         if len(frame):
-            frame = with_columns(frame, (target.name for target in model.targets))
             sums = list(map(_sums_of, truths_of(model.targets, frame), model.estimates(frame)))
             totals = [a.joined(b) for a, b in zip(totals, sums, strict=True)] if totals else sums
     return _figures(model.targets, totals)
@@ -42,13 +35,10 @@ def measure_blocks(model: TableModel, frames: Iterable[pd.DataFrame]) -> Metrics
 
 def truths_of(targets: Sequence[Target], frame: pd.DataFrame) -> list[Array]:
     """Return each target's values, or its class indices with -1 for a class that it does not know."""
-    return [
-        t.encode(frame[t.name]) if isinstance(t, ClassificationTarget) else as_floats(frame[t.name])
-        for t in targets
-    ]
+    return [target.truths(frame[target.name]) for target in targets]
 
 
-def figures_of(targets: Sequence[Target], truths: Sequence[Array], estimates: Sequence[Array]) -> Metrics:
+def metrics_of(targets: Sequence[Target], truths: Sequence[Array], estimates: Sequence[Array]) -> Metrics:
     return _figures(targets, list(map(_sums_of, truths, estimates)))
 
 
@@ -218,21 +208,6 @@ def _histogram(rows: Sequence[tuple[Array, Array]]) -> Array:
 def _area(others: Array, own: Array) -> float:
     """Return the share of pairs in which the class's own row is the more probable. A tie counts half."""
     return float((own * (np.cumsum(others) - others / 2)).sum() / own.sum() / others.sum())
-
-
-def confusion(truth: Array, probabilities: Array) -> Array:
-    """Count the rows of each actual class (down) by predicted class (across). Unknown classes come last."""
-    size = probabilities.shape[1]
-    cells = np.where(truth < 0, size, truth) * size + probabilities.argmax(axis=1)
-    return np.bincount(cells, minlength=size * (size + (truth < 0).any())).reshape(-1, size)
-
-
-def roc(actual: Array, scores: Array) -> tuple[Array, Array]:
-    """Return the false and true positive rates as the threshold falls. Both kinds of row must occur."""
-    order = np.argsort(-scores, kind="stable")
-    ends = np.r_[np.flatnonzero(np.diff(scores[order])), len(scores) - 1]  # tied scores move together
-    false, true = np.r_[0, np.cumsum(~actual[order])[ends]], np.r_[0, np.cumsum(actual[order])[ends]]
-    return false / false[-1], true / true[-1]
 
 
 def _ratio(part: int, whole: int) -> float | None:

@@ -36,18 +36,28 @@ class Member(NamedTuple):
     blend: Sequence[float]  # its weight in each of those targets
 
 
+class TrainedNetwork(NamedTuple):
+    """A member as training gives it, before the model numbers its encoding and its targets."""
+
+    network: Perceptron
+    features: Sequence[Feature]
+    record: Description
+    blend: Sequence[float] = ()
+
+
 @dataclass(frozen=True)
 class Source:
-    """How the training file was laid out, so that later files can be read alike."""
+    """How the training table was laid out, so that later ones can be read alike."""
 
     columns: Sequence[str]  # all of them, used or not
     has_header: bool = True
-    formats: Mapping[str, str] = field(default_factory=dict)
+    formats: Mapping[str, str] = field(default_factory=dict)  # decimal marks and the orders of dates
+    zones: Mapping[str, str] = field(default_factory=dict)  # the time zones whose clocks the dates are on
 
 
 @dataclass(frozen=True, repr=False)
 class TableModel:
-    """What `bpnn train` saves. It takes a DataFrame of raw columns, and answers in the original units."""
+    """What the estimators hold and the commands save. It answers for rows that `matching` has prepared."""
 
     columns: Sequence[Column]
     encodings: Sequence[Sequence[Feature]]  # ways to turn the columns into a network's inputs
@@ -84,6 +94,16 @@ class TableModel:
         tasks = {target.task for target in self.targets}
         return tasks.pop() if len(tasks) == 1 else "mixed"
 
+    @property
+    def inputs(self) -> list[str]:
+        """The training table's columns other than the targets, used or not."""
+        targets = {target.name for target in self.targets}
+        return [name for name in self.source.columns if name not in targets]
+
+    @property
+    def class_targets(self) -> list[ClassificationTarget]:
+        return [target for target in self.targets if isinstance(target, ClassificationTarget)]
+
     def estimates(self, frame: pd.DataFrame) -> list[Array]:
         """Return for each target its values, (rows,), or its class probabilities, (rows, classes)."""
         frame = with_columns(frame, (column.name for column in self.columns))
@@ -99,35 +119,11 @@ class TableModel:
                     totals[index][rows] += weight * own.astype(float)
         return [target.decode(total) for target, total in zip(self.targets, totals, strict=True)]
 
-    def predict(self, frame: pd.DataFrame) -> Array:
-        """Return values or labels: (rows,) for one target, else (rows, targets)."""
-        answers = [
-            np.array(target.labels)[estimate.argmax(axis=1)]
-            if isinstance(target, ClassificationTarget)
-            else estimate
-            for target, estimate in zip(self.targets, self.estimates(frame), strict=True)
-        ]
-        return answers[0] if len(answers) == 1 else pd.DataFrame(dict(enumerate(answers))).to_numpy()
-
-    def predict_proba(self, frame: pd.DataFrame) -> Array | list[Array]:
-        """Return probabilities in the order of the target's `labels`; for several targets, a list."""
-        if self.task != "classification":
-            raise SettingError("Only a model of classes has probabilities. Call predict.")
-        estimates = self.estimates(frame)
-        return estimates[0] if len(estimates) == 1 else estimates
-
     def margins(self, coverage: float) -> dict[str, float]:
         """Return for each quantity the half-width of an interval that holds this share of new values."""
         if self.task == "classification":
             raise SettingError("Only a model of quantities has intervals. Classes have probabilities.")
         return {t.name: t.margin(coverage) for t in self.targets if isinstance(t, RegressionTarget)}
-
-    def predict_interval(self, frame: pd.DataFrame, coverage: float = 0.9) -> tuple[Array, Array]:
-        """Return lower and upper bounds, each shaped as `predict`'s answer."""
-        if self.task == "mixed":
-            raise SettingError("This model also predicts classes. Call `margins` for its quantities.")
-        margins, predicted = np.array([*self.margins(coverage).values()]), self.predict(frame)
-        return predicted - margins, predicted + margins
 
     def save(self, path: PathLike) -> None:
         write_model(path, KIND, *self._store())
@@ -139,12 +135,15 @@ class TableModel:
             shape, own = store_perceptron(network, f"members.{index}.")
             members.append({"network": shape, "encoding": encoding, "targets": targets, "blend": blend})
             arrays |= own
+        # A zone is stored with its column, where a release that would ignore it refuses it.
+        source = asdict(self.source)
+        zones = {name: {"zone": zone} for name, zone in source.pop("zones").items()}
         description = {
-            "columns": [asdict(column) for column in self.columns],
+            "columns": [asdict(column) | zones.get(column.name, {}) for column in self.columns],
             "encodings": [[store_feature(feature) for feature in features] for features in self.encodings],
             "members": members,
             "targets": [store_target(target) for target in self.targets],
-            "source": asdict(self.source),
+            "source": source,
             "record": self.record,
         }
         return description, arrays
@@ -158,13 +157,16 @@ class TableModel:
             )
             for index, stored in enumerate(description["members"])
         ]
-        source = description["source"]
+        source, columns = description["source"], [dict(stored) for stored in description["columns"]]
+        zones = {stored["name"]: stored.pop("zone") for stored in columns if "zone" in stored}
+        for zone in zones.values():
+            pd.DatetimeTZDtype(tz=str(zone))
         return cls(
-            [Column(**stored) for stored in description["columns"]],
+            [Column(**stored) for stored in columns],
             [[restore_feature(stored) for stored in features] for features in description["encodings"]],
             members,
             [restore_target(stored) for stored in description["targets"]],
-            Source(list(source["columns"]), bool(source["has_header"]), dict(source["formats"])),
+            Source(list(source["columns"]), bool(source["has_header"]), dict(source["formats"]), zones),
             dict(description["record"]),
         )
 

@@ -8,36 +8,31 @@ from typing import Any
 
 import pandas as pd
 
-from bpnn.streaming.table import LargeTable
 from bpnn.support.arrays import digest
 from bpnn.support.files import PathLike
+from bpnn.tabular.dataset import Dataset
 from bpnn.tabular.settings import Settings
 from bpnn.training.checkpoints import Identity, checkpointing
 
 
 @contextmanager
 def with_checkpoint(
-    settings: Settings,
-    path: PathLike,
-    resume: bool,
-    data: Mapping[str, str | None],
-    choices: Mapping[str, Any],
+    dataset: Dataset, settings: Settings, path: PathLike, resume: bool, choices: Mapping[str, Any]
 ) -> Iterator[Settings]:
     """Yield the settings to fit with. `choices` are the user's others, and take the place of any namesake.
 
     A seed that was drawn at random is no choice: name it with None, and the first run's is used again.
     """
+    data = {
+        "the choice of columns": repr([*dataset.inputs, *dataset.tasks]),
+        # A large table's digest depends on its blocks too, as its training does.
+        "the training rows or their weights": _text_digest(*dataset.map(_frame_digest)),
+        "the validation rows": None if dataset.validation is None else _frame_digest(dataset.validation),
+    }
     asked = {name: value for name, value in asdict(settings).items() if name not in ("n_jobs", "checkpoint")}
     identity = Identity(data, asked | dict(choices), settings.n_jobs)
     with checkpointing(path, resume, identity, {"seed": settings.seed}) as checkpoint:
         yield replace(settings, seed=checkpoint.drawn["seed"], checkpoint=checkpoint)
-
-
-def table_digest(table: pd.DataFrame | LargeTable) -> str:
-    """A large table's depends on its blocks too, as its training does."""
-    if isinstance(table, pd.DataFrame):
-        return _frame_digest(table)
-    return _text_digest("blocks", *table.map(_frame_digest))
 
 
 def _frame_digest(frame: pd.DataFrame) -> str:

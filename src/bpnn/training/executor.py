@@ -190,6 +190,3 @@ def _start_worker(n_threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the first process, which ends the others
     import_module("scipy.linalg")  # has a BLAS of its own to limit
     threadpool_limits(n_threads)
-
-
-side_by_side = run_fits  # SHIM

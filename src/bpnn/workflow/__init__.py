@@ -1,1 +1,1 @@
-"""The whole jobs that the commands do, as functions: `train`, `evaluate`, `search` and `predict`."""
+"""The whole jobs that the commands do, as functions. Start reading at `api`."""

@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bpnn.errors import DataError
 from bpnn.support.arrays import Array
+from bpnn.tables import Table
 from bpnn.tabular.preprocessing.columns import as_floats, kind_of
 from bpnn.workflow.identifiers import name_words
 
@@ -51,3 +53,42 @@ def _tails_off(counts: Array) -> bool:
         return False
     sides = (np.sqrt(counts[peak:]), np.sqrt(counts[peak::-1]))  # a count's root has a deviation of 1/2
     return all((side <= np.minimum.accumulate(side) + 1.5).all() for side in sides)
+
+
+def guess_tasks(table: Table, targets: pd.DataFrame, task: str | None) -> dict[str, Guess]:
+    tasks = {}
+    for name in targets.columns:
+        cells, kind = targets[name], table.kinds[name]
+        distinct, first = cells.nunique(), str(cells.iloc[0])
+        if kind == "date":
+            raise DataError(f"The target {name!r} holds dates. Choose numbers or labels with --target.")
+        if distinct == 1:
+            raise DataError(
+                f"The target {name!r} is {first!r} in every row of {table.path}, so there is nothing to "
+                "learn. Add rows, or choose another column with --target."
+            )
+        if kind == "text" and task == "regression":
+            row = int(table.frame[name].notna().argmax())
+            raise DataError(
+                f"{table.where(row, name)}: {first!r} is a label, but regression needs numbers. "
+                "Leave out --task, or choose another column with --target."
+            )
+        if kind == "text" and task is None and distinct > max(50, len(cells) / 2):
+            raise DataError(
+                f"The target {name!r} has {distinct:,} different texts in {len(cells):,} rows, such as "
+                f"{first[:40]!r}, so it looks like ids or free text. Choose another column with --target, "
+                "or insist with --task classification."
+            )
+        tasks[name] = Guess(task, "--task says so") if task else guess_task(cells)
+    numeric = [name for name in tasks if table.kinds[name] == "number"]
+    if any(tasks[name].task == "regression" for name in numeric):
+        doubtful = [name for name in numeric if tasks[name].task != "regression"]
+        tasks |= dict.fromkeys(doubtful, Guess("regression", "it holds numbers, like another target"))
+    return tasks
+
+
+def task_in_words(table: Table, name: str, guess: Guess, asked: bool) -> str:
+    words = f"Target {name!r}: {guess.task}, since {guess.reason}."
+    if asked or table.kinds[name] != "number" or guess.reason == "it holds fractions":
+        return words
+    return f"{words} --task {'regression' if guess.task != 'regression' else 'classification'} overrules."

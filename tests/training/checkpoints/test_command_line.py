@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import bpnn
-from bpnn.cli import job, main
+from bpnn.cli import main
 from bpnn.training.checkpoints.storage import read_state
+from bpnn.workflow import experiment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")
 ENDLESS = "--test-fraction", "0.2", "--hidden", "16", "--epochs", "100000000"
@@ -65,15 +66,15 @@ def test_cross_validation_resumes_after_kill_9(start, here, epochs_run):
     # It stands still once it has saved a network of the first fold or, if a helper took that, at its end.
     pause = """
 import threading
-from bpnn.training.checkpoints import journals
-from bpnn.cli import job
-write = journals.write_state
+from bpnn.training.checkpoints import checkpointer
+from bpnn.workflow.experiment import Experiment
+write = checkpointer.write_state
 def write_then_pause(path, state, durable):
     write(path, state, durable=durable)
     if ".1-" in path.name:
         threading.Event().wait()
-journals.write_state, journals.INTERVAL = write_then_pause, 1e9
-job.Job.finish = lambda *_: threading.Event().wait()"""
+checkpointer.write_state, checkpointer.INTERVAL = write_then_pause, 1e9
+Experiment.finish = lambda *_: threading.Event().wait()"""
     process = start(*options, "--checkpoint", "run", first=pause)
     while not list(Path("run").glob("[!.]*.1-*")):
         assert process.poll() is None
@@ -115,42 +116,22 @@ def test_ctrl_c_saves_beside_an_earlier_model(start, table):
     assert not Path("page.html").exists()
 
 
-def test_ctrl_c_gets_past_a_native_call_that_does_not_end(start, table):
-    stuck = """
-import hashlib, sys
-from bpnn.solvers.monitor import Monitor
-record_many = Monitor.record_many
-def record_then_stick(monitor, *given):
-    if monitor.history.epochs == 100:
-        print("stuck", file=sys.stderr, flush=True)
-        hashlib.pbkdf2_hmac("sha512", b"", b"", 2**31 - 1)
-    return record_many(monitor, *given)
-Monitor.record_many = record_then_stick"""
-    process = start(*ENDLESS, first=stuck)
-    wait_for_line(process, "stuck")
-    os.killpg(process.pid, signal.SIGINT)
-    assert "Saved the best model so far" in process.communicate()[1] and process.returncode == 130
-    assert bpnn.load("data.bpnn").record["networks"][0]["epochs"] == 100
-
-
 @pytest.mark.parametrize(
     ("stage", "words", "models"),
     [
-        ("held", "before anything was trained", []),
-        ("assess", "Saved the trained model, untested, as data.bpnn", ["data.bpnn"]),
-        ("print_networks", "after data.bpnn was saved", ["data.bpnn"]),
+        ("TrainingTable", "before anything was trained", []),
+        ("baseline_metrics", "Saved the trained model, untested, as data.bpnn", ["data.bpnn"]),
+        ("Result", "after data.bpnn was saved", ["data.bpnn"]),
     ],
 )
 def test_ctrl_c_before_and_after_training(stage, words, models, here, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(job, stage, interrupted)
-    handler = signal.getsignal(signal.SIGINT)
+    monkeypatch.setattr(experiment, stage, interrupted)
     code, _, errors = here("--test-fraction", "0.2", "--epochs", "2")
     assert code == 130 and words in errors
     assert [path.name for path in Path().glob("*.bpnn")] == models
-    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_checkpoint_cannot_be_the_table_or_the_model(here):

@@ -58,7 +58,7 @@ def test_streamed_rows_resume(folder, killed, epochs_run, small_buffers, tmp_pat
     killed(lambda: fit(checkpoint=folder), saves=3)
     assert_array_equal(fit(checkpoint=folder, resume=True), unbroken)
     assert epochs_run() == epochs - 3
-    with pytest.raises(bpnn.SettingError, match="X or y changed"):
+    with pytest.raises(bpnn.SettingError, match="the training rows or their weights changed"):
         fit(np.where(np.arange(4000) == 3999, 0, X[:, 0] * X[:, 1]), checkpoint=folder, resume=True)
 
 
@@ -88,10 +88,13 @@ def test_other_data_or_settings_are_refused(table, folder):
     X, y, model = table[INPUTS], table.y, Regressor(4, epochs=2, random_state=0)
     before = model.fit(X, y, checkpoint=folder).predict(X)
     for given, message in [
-        ({"X": X.assign(city=X.city.mask(X.index == 7, "Metz"))}, "X or y changed"),
-        ({"X": X.rename(columns={"a": "A"})}, "X or y changed"),
-        ({"sample_weight": np.arange(200)}, "sample_weight or class_weight changed"),
-        ({"X_val": X, "y_val": y}, "X_val or y_val changed"),
+        (
+            {"X": X.assign(city=X.city.mask(X.index == 7, "Metz"))},
+            "the training rows or their weights changed",
+        ),
+        ({"X": X.rename(columns={"a": "A"})}, "the choice of columns changed"),
+        ({"sample_weight": np.arange(200)}, "their weights changed"),
+        ({"X_val": X, "y_val": y}, "the validation rows changed"),
     ]:
         with pytest.raises(bpnn.SettingError, match=message):
             model.fit(**{"X": X, "y": y, **given}, checkpoint=folder, resume=True)
@@ -134,7 +137,7 @@ def test_an_interrupted_network_keeps_its_best_epoch(table, interrupt):
 
 
 def test_an_interrupt_within_the_first_epoch_keeps_the_steps_taken(table, monkeypatch):
-    steps, calls = descent._Run._steps, iter(range(150, -1, -1))
+    steps, calls = descent._DescentLoop._steps, iter(range(150, -1, -1))
 
     def stepping(*given):
         if not next(calls):
@@ -142,7 +145,7 @@ def test_an_interrupt_within_the_first_epoch_keeps_the_steps_taken(table, monkey
         return steps(*given)
 
     monkeypatch.setattr(descent, "MOST_STEPS", 1)
-    monkeypatch.setattr(descent._Run, "_steps", stepping)
+    monkeypatch.setattr(descent._DescentLoop, "_steps", stepping)
     model = Regressor(16, epochs=2, batch_size=1, learning_rate=0.03, random_state=0)
     with pytest.raises(KeyboardInterrupt):
         model.fit(table[INPUTS], table.y)

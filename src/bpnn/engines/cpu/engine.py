@@ -72,8 +72,6 @@ class CpuTask:
         self._exit_stack: contextlib.ExitStack | None = None
         self._spent = 0
 
-    problem = property(lambda self: self.spec)  # SHIM
-
     def threads(self, rows: int) -> int:
         useful = useful_threads(self.spec, rows)
         return min(useful, self._thread_limit) if useful > 1 else 1
@@ -166,7 +164,7 @@ class CpuStepper:
     def __init__(self, task: CpuTask, descent: Descent) -> None:
         self.task, self.spec = task, (spec := task.spec)
         descent.check(spec.architecture, task.rows)
-        formula, n_state, constants = descent.rule
+        formula, n_state, constants = descent.optimizer
         decays, factors = bool(descent.decay or descent.batch_decay), descent.rate_factors
         form = Update(formula, n_state, len(constants), decays, descent.shrinks, factors is not None)
         arrays = dict(zip(("parameters", *form.state), (descent.parameters, *descent.state), strict=True))

@@ -143,7 +143,9 @@ class GpuStepper:
         bf16 = descent.bf16 and task.dtype == np.float32
         plan = StepPlan(task.architecture, size, header, cublas_is_exact(task.dtype) and not bf16)
         self.most_steps = min(max(1, RUN_NUMBERS // max(size, plan.n_slots)), RUN_STEPS)
-        self.runner = Runner(device, plan, task.data, self.most_steps, task.loss_function, descent.rule, bf16)
+        self.runner = Runner(
+            device, plan, task.data, self.most_steps, task.loss_function, descent.optimizer, bf16
+        )
         if descent.rate_factors is not None:
             device.write(self.runner.vectors[-1], descent.rate_factors)
 
@@ -187,7 +189,7 @@ class GpuStepper:
             inverse_weight=inverse,
             decay=descent.decay + descent.batch_decay * inverse,
             **{name: column for name, column in steps._asdict().items() if column is not None},
-            **{f"constant_{number}": value for number, value in enumerate(descent.rule.constants)},
+            **{f"constant_{number}": value for number, value in enumerate(descent.optimizer.constants)},
         )
         return losses, totals, squares
 

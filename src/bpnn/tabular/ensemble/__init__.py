@@ -1,1 +1,1 @@
-"""The default model: a few kinds of network, each trained on folds, weighted by their held-out errors."""
+"""The default model, which the manual calls a blend: a few kinds of network, weighted by held-out error."""

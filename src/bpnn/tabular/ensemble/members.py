@@ -1,135 +1,186 @@
-"""Training a list of the blend's networks side by side."""
+"""Training a list of the ensemble's networks side by side."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.random import RandomState
 
-from bpnn.engines.interface import Rows
+from bpnn.engines.interface import AnyRows, Rows
 from bpnn.engines.perceptron import Perceptron
-from bpnn.nn.initializers import draw_embedding, initialize
+from bpnn.nn.initializers import initialize
+from bpnn.nn.layers import PeriodicEmbedding
 from bpnn.solvers import Fit
 from bpnn.solvers.monitor import History, Monitor
-from bpnn.storage.model_file import Description
 from bpnn.support.arrays import Array
-from bpnn.tabular.ensemble.base_learners import Kind
-from bpnn.tabular.ensemble.gain_init import ROWS_FOR_SIFTING, sift
-from bpnn.tabular.ensemble.member_targets import Lesson, Trend
-from bpnn.tabular.ensemble.splits import Split
-from bpnn.tabular.full_dataset import Bulk
-from bpnn.tabular.problem import Problem
-from bpnn.tabular.runs import Budget, prepare, record_of
-from bpnn.training.executor import side_by_side
+from bpnn.tabular.ensemble.base_learners import BaseLearner
+from bpnn.tabular.model import TrainedNetwork
+from bpnn.tabular.network_fit import FitContext, fit_builder, make_solver, record_of
+from bpnn.tabular.preprocessing.features import Feature, encode
+from bpnn.tabular.splitter import Fold
+from bpnn.tabular.training_data import TrainingData
+from bpnn.training.executor import run_fits
 from bpnn.training.loop import snapshot, train
 
-ROWS_FOR_BEST_EPOCH = 20  # fewer held-out rows would pick an epoch by chance, and flatter the kind
+ROWS_FOR_BEST_EPOCH = 20  # fewer held-out rows would pick an epoch by chance, and flatter the learner
 PATIENCE = 0.45  # a share of the epochs
-MOST_SMOOTHED = 50_000_000  # rows · classes
+LABEL_SMOOTHING, MOST_SMOOTHED = 0.02, 50_000_000  # the share spread over all classes; rows · classes
 QUIET_START = 0.1  # scales a deep network's last layer, so that it starts near the trend or the mean
+ROWS_FOR_RELEVANCE = 5000
 
 
-class Job(NamedTuple):
-    kind: Kind
-    split: Split
-    epochs: int | None = None  # in place of the kind's
+class MemberSpec(NamedTuple):
+    learner: BaseLearner
+    fold: Fold
+    epochs: int | None = None  # in place of the learner's
 
 
-class Done(NamedTuple):
-    job: Job
+class Trend(NamedTuple):
+    """One fold's linear fit. The networks on top of it learn its residuals, scaled to a size of 1."""
+
     network: Perceptron
-    outputs: Array  # on the split's judging rows, with any trend added
-    record: Description
+    features: Sequence[Feature]
+    residual_scale: Array  # (outputs,): their root mean square
+
+
+class TargetTransform(NamedTuple):
+    """What a member learns: the targets less any trend, or smoothed labels."""
+
+    features: Sequence[Feature]
+    dtype: str
+    trend: Trend | None
+    smooths: bool
+
+    def rows_of(self, part: TrainingData) -> Rows:
+        """Return the rows for a part of a large table."""
+        trend = self.trend
+        base = trend.network.forward(encode(trend.features, part.matrix, float)) if trend else None
+        return self.apply(part.rows(self.features, self.dtype), part, base)
+
+    def apply(self, rows: Rows, data: TrainingData, base: Array | None) -> Rows:
+        """`base` is the trend's outputs on these rows."""
+        if self.trend:
+            return rows._replace(Y=((data.Y - base) / self.trend.residual_scale).astype(self.dtype))
+        if self.smooths:
+            Y = (1 - LABEL_SMOOTHING) * data.as_outputs(slice(None)) + LABEL_SMOOTHING / max(
+                data.n_outputs, 2
+            )
+            return rows._replace(Y=Y.astype(self.dtype))
+        return rows
 
 
 class Trainer:
-    """Draws all random numbers in one thread and one order, so the number of cores changes nothing."""
+    """Draws all random numbers in one thread and one order, so the number of cores changes nothing.
 
-    def __init__(self, problem: Problem, rng: RandomState, bulk: Bulk | None = None) -> None:
-        self.problem, self.rng, self.bulk = problem, rng, bulk
-        self.trends: dict[Split, tuple[Trend, Array]] = {}  # with its outputs on all the problem's rows
-        # By their numbers among all the jobs so far. One that runs is listed with its judging rows' inputs.
-        self.running: dict[int, tuple[Job, Monitor, Array]] = {}
-        self.done: dict[int, Done] = {}
+    Members are known by their numbers, in the order that they were asked for.
+    """
 
-    def so_far(self) -> list[Done]:
-        """Return the finished networks and the best of those under way, in the order of their jobs."""
-        running, done = self.running.copy(), self.done.copy()
-        for number, (job, monitor, X) in running.items():
-            if number not in done and (taken := snapshot(monitor)):
-                done[number] = self._done(job, *taken, X)
-        return [done[number] for number in sorted(done)]
+    def __init__(self, data: TrainingData, rng: RandomState) -> None:
+        self.data, self.rng = data, rng
+        self.trends: dict[Fold, tuple[Trend, Array]] = {}  # with its outputs on all the rows
+        self.specs: list[MemberSpec] = []
+        self.networks: dict[int, TrainedNetwork] = {}
+        self.outputs: dict[int, Array] = {}  # on the fold's `score_idx`, with any trend added
+        self._running: dict[int, tuple[Monitor, Array]] = {}  # with the inputs of those rows
 
-    def fit_trends(self, kind: Kind, splits: Sequence[Split], budget: Budget) -> None:
-        fits = self.fit([Job(kind, split) for split in splits], budget)
-        X = self.problem.rows(kind.features, kind.plan.dtype).X
-        for split, done in zip(splits, fits, strict=True):
-            outputs = done.network.forward(X)
-            left = np.sqrt(((self.problem.Y - outputs)[split.kept] ** 2).mean(axis=0))
-            self.trends[split] = Trend(done.network, kind.features, np.maximum(left, 1e-6)), outputs
+    def trained(self, learner: BaseLearner, folds: Sequence[Fold]) -> list[int]:
+        """Return that learner's members on those folds."""
+        specs = ((number, self.specs[number]) for number in sorted(self.networks))
+        return [number for number, spec in specs if spec.learner is learner and spec.fold in folds]
 
-    def fit(self, jobs: Sequence[Job], budget: Budget) -> list[Done]:
-        """Jobs of one kind should be neighbours, since only one kind's inputs are kept."""
-        workers, efforts = min(len(jobs), budget.engine.fits_at_once), [job.kind.effort for job in jobs]
-        first = len(self.done)
+    def fit_trends(self, learner: BaseLearner, folds: Sequence[Fold], context: FitContext) -> None:
+        self.fit([MemberSpec(learner, fold) for fold in folds], context)
+        X = self.data.rows(learner.features, learner.params.dtype).X
+        for fold, number in zip(folds, self.trained(learner, folds), strict=True):
+            outputs = (network := self.networks[number].network).forward(X)
+            scale = np.sqrt(((self.data.Y - outputs)[fold.train_idx] ** 2).mean(axis=0))
+            self.trends[fold] = Trend(network, learner.features, np.maximum(scale, 1e-6)), outputs
+
+    def fit(self, specs: Sequence[MemberSpec], context: FitContext) -> None:
+        """Those of one learner should be neighbours, since only one learner's inputs are kept.
+
+        After Ctrl-C, a member that was under way counts as trained, with the best weights that it had.
+        """
+        workers, efforts = min(len(specs), context.engine.fits_at_once), [s.learner.effort for s in specs]
+        first = len(self.specs)
+        self.specs += specs
 
         @lru_cache(maxsize=1)
-        def rows_of(kind: Kind) -> Rows:
-            return self.problem.rows(kind.features, kind.plan.dtype)
+        def rows_of(learner: BaseLearner) -> Rows:
+            return self.data.rows(learner.features, learner.params.dtype)
 
-        def start(number: int) -> Fit:
-            job, rows = jobs[number], rows_of(jobs[number].kind)
-            share = min(1.0, workers * efforts[number] / sum(efforts[number:]))
-            fit = self._prepare(job, rows, replace(budget.part(share), n_jobs=1))
-            fit.monitor.history.details.update(network=number, networks=len(jobs))
-            self.running[first + number] = job, fit.monitor, rows.X[job.split.judges]
+        def start(index: int) -> Fit:
+            spec, rows = specs[index], rows_of(specs[index].learner)
+            share = min(1.0, workers * efforts[index] / sum(efforts[index:]))
+            fit = self._prepare(spec, rows, context.part(share))
+            fit.monitor.history.details.update(network=index, networks=len(specs))
+            self._running[first + index] = fit.monitor, rows.X[spec.fold.score_idx]
             return fit
 
-        def finish(number: int, fit: Fit, _: object) -> None:
-            job, monitor, X = self.running[first + number]
-            self.done[first + number] = self._done(job, monitor.parameters, monitor.history, X)
-            del self.running[first + number]
+        def finish(index: int, fit: Fit, _: object) -> None:
+            self._finish(first + index, fit.monitor.parameters, fit.monitor.history)
 
-        side_by_side(len(jobs), workers, start, lambda fit: train(*fit), finish)
-        return [self.done[first + number] for number in range(len(jobs))]
+        try:
+            run_fits(len(specs), workers, start, lambda fit: train(*fit), finish)
+        except KeyboardInterrupt:
+            for number, (monitor, _) in list(self._running.items()):
+                if best := snapshot(monitor):
+                    self._finish(number, *best)
+            raise
 
-    def _prepare(self, job: Job, rows: Rows, budget: Budget) -> Fit:
-        problem, rng, kind, kept, held = self.problem, self.rng, job.kind, job.split.kept, job.split.held
-        plan = kind.plan._replace(epochs=job.epochs or kind.plan.epochs)
-        if len(kept) > kind.most_rows:
-            kept = np.sort(rng.choice(kept, int(kind.most_rows), replace=False))
-        trend, base = self.trends[job.split] if kind.on_trend else (None, None)
-        n_labels = (len(kept) + problem.n_beyond) * problem.n_outputs
-        smooths = bool(plan.learning_rate) and problem.output != "identity" and n_labels <= MOST_SMOOTHED
-        lesson, validation = Lesson(kind.features, plan.dtype, trend, smooths), None
-        taught = lesson.adapt(rows, problem, base)
-        parameters = initialize(plan.start, plan.architecture, rng, plan.dtype)
-        if plan.architecture.embedding:
-            draw_embedding(plan.architecture, parameters, rng)
-        if kind.sifts:
-            some = kept[:: -(-len(kept) // ROWS_FOR_SIFTING)]
-            sift(plan.architecture, parameters, rows.X[some], problem.as_outputs(some))
-        if plan.learning_rate:
-            plan.architecture.blocks(parameters)[-1][:] *= QUIET_START
-            if len(held) >= ROWS_FOR_BEST_EPOCH:
-                plan = plan._replace(patience=max(PATIENCE * plan.epochs, 10))
-                validation = (rows if smooths else taught).take(held)
-        if self.bulk and problem.n_beyond and kind.most_rows == math.inf:  # the sample is enough for the rest
-            return prepare(
-                plan, parameters, self.bulk.rows(problem, plan, lesson.rows_of, held), validation, rng, budget
-            )
-        return prepare(plan, parameters, taught.take(kept), validation, rng, budget)
+    def _prepare(self, spec: MemberSpec, rows: Rows, context: FitContext) -> Fit:
+        data, rng, learner = self.data, self.rng, spec.learner
+        train_idx, val_idx = spec.fold.train_idx, spec.fold.val_idx
+        params = learner.params._replace(epochs=spec.epochs or learner.params.epochs)
+        if len(train_idx) > learner.most_rows:
+            train_idx = np.sort(rng.choice(train_idx, int(learner.most_rows), replace=False))
+        trend, base = self.trends[spec.fold] if learner.on_trend else (None, None)
+        n_labels = (len(train_idx) + data.n_rows - data.n_training) * data.n_outputs
+        smooths = bool(params.learning_rate) and not data.is_regression and n_labels <= MOST_SMOOTHED
+        transform, validation = TargetTransform(learner.features, params.dtype, trend, smooths), None
+        transformed = transform.apply(rows, data, base)
+        parameters = initialize(params.initializer, params.architecture, rng, params.dtype)
+        if learner.weighs_inputs and isinstance(
+            embedding := params.architecture.layers[0], PeriodicEmbedding
+        ):
+            some = train_idx[:: -(-len(train_idx) // ROWS_FOR_RELEVANCE)]
+            embedding.set_gains(parameters, _relevance(rows.X[some], data.as_outputs(some)))
+        if params.learning_rate:
+            params.architecture.blocks(parameters)[-1][:] *= QUIET_START
+            if len(val_idx) >= ROWS_FOR_BEST_EPOCH:
+                params = params._replace(patience=max(PATIENCE * params.epochs, 10))
+                validation = (rows if smooths else transformed).take(val_idx)
+        training: AnyRows
+        if data.is_sample and learner.most_rows == math.inf:  # the sample is enough for the rest
+            training = data.streamed_rows(params, transform.rows_of, val_idx)
+        else:
+            training = transformed.take(train_idx)
+        return fit_builder(params, data.targets[0], training, validation, context).build(
+            Perceptron(params.architecture, parameters, n_jobs=1),
+            partial(make_solver, params, rng, context.settings),
+        )
 
-    def _done(self, job: Job, parameters: Array, history: History, X: Array) -> Done:
-        kind, network = job.kind, Perceptron(job.kind.plan.architecture, parameters)
+    def _finish(self, number: int, parameters: Array, history: History) -> None:
+        (learner, fold, _), (_, X) = self.specs[number], self._running.pop(number)
+        network = Perceptron(learner.params.architecture, parameters)
         base: Array | float = 0.0
-        if kind.on_trend:  # its outputs are stored in the target's scale
-            trend, outputs = self.trends[job.split]
-            network.architecture.blocks(network.parameters)[-1][:] *= trend.left
-            base = outputs[job.split.judges]
-        record = record_of(kind.plan, history, len(X) if history.validation else 0)
+        if learner.on_trend:  # its outputs are stored in the target's scale
+            trend, outputs = self.trends[fold]
+            network.architecture.blocks(network.parameters)[-1][:] *= trend.residual_scale
+            base = outputs[fold.score_idx]
+        record = record_of(learner.params, history, len(X) if history.validation else 0)
         record["details"] = {k: v for k, v in record["details"].items() if k == "effective_parameters"}
-        return Done(job, network, network.forward(X) + base, {"kind": kind.name, **record})
+        self.outputs[number] = network.forward(X) + base
+        self.networks[number] = TrainedNetwork(network, learner.features, {"kind": learner.name, **record})
+
+
+def _relevance(X: Array, Y: Array) -> Array:
+    """Return each input's squared correlations with Y: its own, plus those of its square."""
+    X, Y = _standard(X.astype(float)), _standard(Y)
+    return (np.einsum("pri,ro->pio", np.stack([X, _standard(X**2)]), Y) ** 2).sum(axis=(0, 2)) + 1e-30
+
+
+def _standard(values: Array) -> Array:
+    return (values - values.mean(axis=0)) / (values.std(axis=0) + 1e-12)

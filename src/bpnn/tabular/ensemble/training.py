@@ -1,4 +1,4 @@
-"""Training the blend: try every kind on folds, weight them, then train more of the good ones on all rows."""
+"""Training the ensemble: try each base learner on folds, weight them, then train more of the good ones."""
 
 import math
 from collections.abc import Sequence
@@ -8,119 +8,142 @@ from numpy.random import RandomState
 
 from bpnn.solvers.blas import one_blas_thread
 from bpnn.support.arrays import Array
-from bpnn.tabular.best_so_far import Draft
-from bpnn.tabular.ensemble.base_learners import Kind, choose_kinds, trend_kind
+from bpnn.tabular.ensemble.base_learners import BaseLearner, base_learners, trend_learner
 from bpnn.tabular.ensemble.encodings import straightened
-from bpnn.tabular.ensemble.members import Done, Job, Trainer
-from bpnn.tabular.ensemble.splits import Split, choose_splits, further_networks, whole_split
+from bpnn.tabular.ensemble.members import MemberSpec, Trainer
 from bpnn.tabular.ensemble.weights import blend_weights
-from bpnn.tabular.full_dataset import Bulk
-from bpnn.tabular.problem import Problem, Solution, Trained
-from bpnn.tabular.runs import Budget
+from bpnn.tabular.network_fit import FitContext, Interrupted, Trained
+from bpnn.tabular.splitter import FEWEST_ROWS_FOR_FOLDS, N_FOLDS, Fold
+from bpnn.tabular.training_data import TrainingData
 
+ENOUGH_HELD_OUT = 2000  # only as many of the folds are used as hold out this many rows
+MOST_FOR_FOLDS, HELD_OUT_OF_MANY, MOST_FOR_TWO_ROUNDS = 50_000, 10_000, 500_000  # rows
+SECOND_ROUND, SECOND_ROUND_FOR_MANY = 7, 3  # networks
+SECOND_ROUND_VOTES = 2.0  # within a learner, one of those counts as this many of the first round
 TREND_TIME = 0.1  # its share of a time limit
 LEAST_SECONDS = 0.02  # for a network, on average; under a tighter limit, fewer folds are used
-MOST_BAYESIAN = 4  # in the second round; they are slow
-BAYESIAN_ENCORE = 3  # times the epochs
-WHOLE_VOTES = 2.0  # within a kind, a network of the second round counts as this many of the first
+MOST_BAYESIAN, BAYESIAN_STRETCH = 4, 3  # in the second round, as they are slow; times the epochs
 
 
-@one_blas_thread()  # for the whole blend, or its helpers would spin in each gap between two solvers
-def fit_blend(
-    problem: Problem, rng: RandomState, budget: Budget, draft: Draft[Solution], bulk: Bulk | None = None
-) -> Solution:
-    kinds, folds, whole = choose_kinds(problem), choose_splits(problem, rng), whole_split(problem)
-    if seconds := budget.seconds():  # it is better to learn on one fold than to rush through five
-        affordable = seconds * budget.engine.fits_at_once / (len(kinds) * LEAST_SECONDS)
+@one_blas_thread()  # throughout, or its helpers would spin in each gap between two solvers
+def fit_ensemble(data: TrainingData, rng: RandomState, context: FitContext) -> Trained:
+    learners, folds, whole = base_learners(data), _folds(data, rng), data.whole_fold()
+    if seconds := context.seconds():  # it is better to learn on one fold than to rush through five
+        affordable = seconds * context.engine.fits_at_once / (len(learners) * LEAST_SECONDS)
         folds = folds[: max(1, int(affordable))]
-    trainer, started = Trainer(problem, rng, bulk), budget.now()
-    draft.maker = lambda: _blended(problem, kinds, folds, trainer.so_far())
-    if any(kind.on_trend for kind in kinds):
-        trainer.fit_trends(trend_kind(problem), [*folds, whole], budget.part(TREND_TIME))
-    tried = trainer.fit([Job(kind, fold) for kind in kinds for fold in folds], budget)
-
-    if (budget.seconds() or math.inf) > budget.now() - started:  # rushed networks would do harm
-        by_kind = [[done for done in tried if done.job.kind is kind] for kind in kinds]
-        counts = further_networks(problem) * _weigh(problem, folds, by_kind)[2].mean(axis=1)
-        jobs = [job for own, n in zip(by_kind, counts, strict=True) for job in _again(own, whole, round(n))]
-        trainer.fit(jobs, budget)
-    solution = draft.make()
-    assert solution
-    return solution
-
-
-def _blended(
-    problem: Problem, kinds: Sequence[Kind], folds: Sequence[Split], every: Sequence[Done]
-) -> Solution | None:
-    """After an interrupt, use the folds that the first kind has reached, and the kinds on all of those."""
-    trends = [done for done in every if done.job.kind not in kinds]
-    # Without held-out rows to judge it, a network that was cut short cannot be trusted with its votes.
-    further = [d for d in every if d.job.split not in folds and d.record["stop_reason"] != "interrupted"]
-    folds = [done.job.split for done in every if done.job.kind is kinds[0] and done.job.split in folds]
-    if not folds:
-        return None
-    by_kind = [
-        [done for done in every if done.job.kind is kind and done.job.split in folds] for kind in kinds
-    ]
-    by_kind = [own for own in by_kind if len(own) == len(folds)]
-    judged, blended, shares = _weigh(problem, folds, by_kind)
-
-    members: list[tuple[Done, Array]] = []
-    for own, share in zip(by_kind, shares, strict=True):
-        kind = own[0].job.kind
-        votes = [(done, WHOLE_VOTES) for done in further if done.job.kind is kind]
-        # The folds would only dilute a line through all the rows, or networks that trained for longer.
-        if not any(kind.is_linear or (done.job.epochs or 0) > kind.plan.epochs for done, _ in votes):
-            votes += [(done, 1.0) for done in own]
-        members += [(done, share * vote / sum(each for _, each in votes)) for done, vote in votes]
-    for trend in trends:
-        above = [w for done, w in members if done.job.kind.on_trend and done.job.split is trend.job.split]
-        members.append((trend, sum(above, np.zeros(len(problem.targets)))))
-    straight = bool(trends) and _is_a_plain_trend(problem, by_kind[0], judged, blended)
-    trained = [
-        Trained(
-            network,
-            straightened(kind.features) if straight and kind.is_linear else kind.features,
-            weight.tolist(),
-            record,
-        )
-        for ((kind, _, _), network, _, record), weight in members
-        if weight.any()
-    ]
-    n_held = len(judged) if len(folds[0].held) else 0
-    return Solution(trained, judged[:n_held], blended[:n_held])
+    trainer, trend, started = Trainer(data, rng), trend_learner(data), context.now()
+    try:
+        if any(learner.on_trend for learner in learners):
+            trainer.fit_trends(trend, [*folds, whole], context.part(TREND_TIME))
+        trainer.fit([MemberSpec(learner, fold) for learner in learners for fold in folds], context)
+        if (context.seconds() or math.inf) > context.now() - started:  # rushed networks would do harm
+            counts = _second_round_size(data) * _weigh(trainer, learners, folds)[2].mean(axis=1)
+            specs = []
+            for learner, count in zip(learners, counts, strict=True):
+                best = [trainer.networks[n].record["best_epoch"] for n in trainer.trained(learner, folds)]
+                specs += _second_round(learner, best, whole, round(count))
+            trainer.fit(specs, context)
+    except KeyboardInterrupt:
+        # Use the folds that the first learner has reached, and the learners that have reached all of those.
+        if not (folds := [fold for fold in folds if trainer.trained(learners[0], [fold])]):
+            raise
+        learners = [each for each in learners if len(trainer.trained(each, folds)) == len(folds)]
+        raise Interrupted(_combined(trainer, learners, trend, folds, whole)) from None
+    return _combined(trainer, learners, trend, folds, whole)
 
 
-def _weigh(problem: Problem, folds: Sequence[Split], by_kind: list[list[Done]]) -> tuple[Array, Array, Array]:
-    """Return the rows that judge, the blend's outputs on them, and its weights, (kinds, targets)."""
-    rows = np.concatenate([fold.judges for fold in folds])
-    judged, place, times = np.unique(rows, return_inverse=True, return_counts=True)
-    outputs = np.zeros((len(by_kind), len(judged), problem.n_outputs))
-    for total, own in zip(outputs, by_kind, strict=True):
-        np.add.at(total, place, np.concatenate([done.outputs for done in own]))
-    outputs /= times[:, None]  # a row that several folds held out gets their mean
-    errors = np.split(outputs - problem.as_outputs(judged), len(problem.targets), axis=2)
-    weight = None if problem.weight is None else problem.weight[judged]
-    shares = np.column_stack([blend_weights(own, weight) for own in errors])
-    return judged, (outputs * shares[:, None, :]).sum(axis=0), shares
+def _folds(data: TrainingData, rng: RandomState) -> list[Fold]:
+    """Return those on which every learner is tried."""
+    if len(data.whole_fold().val_idx):
+        return [data.whole_fold() for _ in range(2 if data.n_rows <= MOST_FOR_FOLDS else 1)]
+    if data.n_rows > MOST_FOR_FOLDS or data.is_sample:
+        return [data.holdout(HELD_OUT_OF_MANY / data.n_rows, rng)]
+    folds = [] if _needs_every_row(data) else data.splitter.folds(N_FOLDS, rng)
+    return folds[: max(2, math.ceil(N_FOLDS * ENOUGH_HELD_OUT / data.n_rows))] or [data.whole_fold()]
 
 
-def _is_a_plain_trend(problem: Problem, linear: Sequence[Done], judged: Array, blended: Array) -> bool:
-    """Whether a line fits about as well as the blend. Only then is it followed to any distance."""
-    misses = np.concatenate([done.outputs - problem.Y[done.job.split.judges] for done in linear])
-    own, best = ((errors**2).mean(axis=0) for errors in (misses, blended - problem.Y[judged]))
-    return bool((own <= np.maximum(1.1 * best, 0.01)).all())
+def _needs_every_row(data: TrainingData) -> bool:
+    """A very small table does. So does a whole truth table, such as parity's: no row predicts another."""
+    if len(matrix := data.matrix[: data.n_training]) < FEWEST_ROWS_FOR_FOLDS:
+        return True
+    if data.is_regression or len(matrix) != 2 ** matrix.shape[1]:
+        return False
+    return all(len(np.unique(x)) == 2 for x in matrix.T) and len(np.unique(matrix, axis=0)) == len(matrix)
 
 
-def _again(tried: Sequence[Done], whole: Split, count: int) -> list[Job]:
+def _second_round_size(data: TrainingData) -> int:
+    if _needs_every_row(data) or data.n_rows > MOST_FOR_TWO_ROUNDS:
+        return 0
+    return SECOND_ROUND if data.n_rows <= MOST_FOR_FOLDS else SECOND_ROUND_FOR_MANY
+
+
+def _second_round(learner: BaseLearner, best_epochs: list[int], whole: Fold, count: int) -> list[MemberSpec]:
     """With no rows left to stop by, shorten the schedule to learn as much as the folds had at their best."""
-    kind = tried[0].job.kind
-    if kind.plan.learning_rate:
-        best = np.array([done.record["best_epoch"] for done in tried]) / kind.plan.epochs
-        epochs = math.ceil(kind.plan.epochs * np.mean(best * (2 - best)))  # the area under a falling rate
-        return [Job(kind, whole, epochs)] * count
-    if kind.is_linear:
-        return [Job(kind, whole)] * min(count, 1)
-    # Where the Bayesian kind leads, there is little noise, and its error goes on falling.
-    epochs = kind.plan.epochs * (BAYESIAN_ENCORE if count >= MOST_BAYESIAN else 1)
-    return [Job(kind, whole, epochs)] * min(count, MOST_BAYESIAN)
+    epochs = learner.params.epochs
+    if learner.params.learning_rate:
+        best = np.array(best_epochs) / epochs
+        area = np.mean(best * (2 - best))  # under a falling rate
+        return [MemberSpec(learner, whole, math.ceil(epochs * area))] * count
+    if learner.is_linear:
+        return [MemberSpec(learner, whole)] * min(count, 1)
+    # Where the Bayesian learner leads, there is little noise, and its error goes on falling.
+    epochs *= BAYESIAN_STRETCH if count >= MOST_BAYESIAN else 1
+    return [MemberSpec(learner, whole, epochs)] * min(count, MOST_BAYESIAN)
+
+
+def _weigh(
+    trainer: Trainer, learners: Sequence[BaseLearner], folds: Sequence[Fold]
+) -> tuple[Array, Array, Array]:
+    """Return the scored rows, the ensemble's outputs on them, and its weights, (learners, targets)."""
+    data, rows = trainer.data, np.concatenate([fold.score_idx for fold in folds])
+    scored, place, times = np.unique(rows, return_inverse=True, return_counts=True)
+    outputs = np.zeros((len(learners), len(scored), data.n_outputs))
+    for total, learner in zip(outputs, learners, strict=True):
+        np.add.at(total, place, np.concatenate([trainer.outputs[n] for n in trainer.trained(learner, folds)]))
+    outputs /= times[:, None]  # a row that several folds held out gets their mean
+    errors = np.split(outputs - data.as_outputs(scored), len(data.targets), axis=2)
+    weight = None if data.weight is None else data.weight[scored]
+    shares = np.column_stack([blend_weights(own, weight) for own in errors])
+    return scored, (outputs * shares[:, None, :]).sum(axis=0), shares
+
+
+def _combined(
+    trainer: Trainer, learners: Sequence[BaseLearner], trend: BaseLearner, folds: Sequence[Fold], whole: Fold
+) -> Trained:
+    data, specs, networks = trainer.data, trainer.specs, trainer.networks
+    scored, outputs, shares = _weigh(trainer, learners, folds)
+    weights: dict[int, Array] = {}  # by member: one a target
+    for learner, share in zip(learners, shares, strict=True):
+        # Without held-out rows to score it, a network that was cut short cannot be trusted with its votes.
+        second = [
+            n for n in trainer.trained(learner, [whole]) if networks[n].record["stop_reason"] != "interrupted"
+        ]
+        votes = dict.fromkeys(second, SECOND_ROUND_VOTES)
+        # The folds would only dilute a line through all the rows, or networks that trained for longer.
+        if not any(learner.is_linear or (specs[n].epochs or 0) > learner.params.epochs for n in second):
+            votes |= dict.fromkeys(trainer.trained(learner, folds), 1.0)
+        weights |= {number: share * vote / sum(votes.values()) for number, vote in votes.items()}
+    for number in trainer.trained(trend, [*folds, whole]):
+        above = [
+            w for n, w in weights.items() if specs[n].learner.on_trend and specs[n].fold is specs[number].fold
+        ]
+        weights[number] = sum(above, np.zeros(len(data.targets)))
+    is_linear = bool(trainer.trends) and _is_nearly_linear(trainer, learners[0], folds, scored, outputs)
+    members = []
+    for number, weight in weights.items():
+        member = networks[number]._replace(blend=weight.tolist())
+        if is_linear and specs[number].learner.is_linear:
+            member = member._replace(features=straightened(member.features))
+        members += [member] * bool(weight.any())
+    n_held_out = len(scored) if len(folds[0].val_idx) else 0
+    return members, data.calibrated(scored[:n_held_out], outputs[:n_held_out])
+
+
+def _is_nearly_linear(
+    trainer: Trainer, linear: BaseLearner, folds: Sequence[Fold], scored: Array, outputs: Array
+) -> bool:
+    """Whether a line fits about as well as the ensemble. Only then is it followed to any distance."""
+    Y, members = trainer.data.Y, trainer.trained(linear, folds)
+    misses = np.concatenate([trainer.outputs[n] - Y[trainer.specs[n].fold.score_idx] for n in members])
+    own, best = ((errors**2).mean(axis=0) for errors in (misses, outputs - Y[scored]))
+    return bool((own <= np.maximum(1.1 * best, 0.01)).all())

@@ -1,17 +1,17 @@
-"""Weighting the kinds of network by their errors on held-out rows."""
+"""Weighting the base learners by their errors on held-out rows."""
 
 import numpy as np
 
 from bpnn.support.arrays import Array
 
-LEAST_WEIGHT = 0.02  # a kind with less is not worth storing
-CAUTION = 1.0  # in rows: each kind's error counts as this much less certain, which evens out the weights
+LEAST_WEIGHT = 0.02  # a learner with less is not worth storing
+CAUTION = 1.0  # in rows: each learner's error counts as this much less certain, which evens out the weights
 
 
 def blend_weights(errors: Array, weight: Array | None = None) -> Array:
-    """Return the weights, none negative and of sum 1, under which the kinds' errors have the least square.
+    """Return the weights, none negative and of sum 1, under which the learners' errors have the least square.
 
-    `errors` is (kinds, rows, outputs), and `weight` is the rows'.
+    `errors` is (learners, rows, outputs), and `weight` is the rows'.
     """
     from scipy.optimize import nnls
 

@@ -1,7 +1,9 @@
 """A frame's columns as numbers: text as level codes, dates as days since 1970, and gaps as NaN."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Literal, get_args
 
 import numpy as np
@@ -9,6 +11,8 @@ import pandas as pd
 
 from bpnn.errors import DataError, suggestion
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
+from bpnn.tables import LABEL_GAPS, label_key
 
 Kind = Literal["number", "text", "date"]
 UNLISTED = -1  # the code of a level that training did not see, or saw too rarely
@@ -37,12 +41,46 @@ class Column:
         if self.kind != "text":
             return as_days(cells) if self.kind == "date" else as_floats(cells)
         labels = as_labels(cells)
-        for spellings in (_TRUTHS, {number: word for word, number in _TRUTHS.items()}):
-            if self.levels and set(self.levels) <= set(spellings.values()):
-                labels = labels.replace(spellings)
-        return np.where(
-            labels.isna(), np.nan, pd.Index(list(self.levels), dtype="str").get_indexer(pd.Index(labels))
-        )
+        if self._truths:
+            labels = labels.replace(self._truths)
+        return np.where(labels.isna(), np.nan, self._index.get_indexer(pd.Index(labels)))
+
+    def respellings(self, labels: Iterable[str]) -> dict[str, str | None]:
+        """Return the level that each of these new labels stands for, if any does; None is a gap."""
+        changes: dict[str, str | None] = {}
+        for label in labels:
+            if len(levels := self._by_key.get(_level_key(label), [])) == 1:
+                changes[label] = levels[0]
+            elif not label.strip() or label.strip() in LABEL_GAPS:
+                changes[label] = None
+        return changes
+
+    def levels_alike(self, numbers: pd.Series) -> list[str]:
+        """Return levels such as 1 and 01, if one of these numbers may stand for either."""
+        alike = (self._by_key.get(_level_key(as_text(number)), []) for number in numbers.unique())
+        return next(([repr(level) for level in levels] for levels in alike if levels[1:]), [])
+
+    @cached_property
+    def _index(self) -> pd.Index:
+        return pd.Index(list(self.levels), dtype="str")
+
+    @cached_property
+    def _truths(self) -> dict[str, str]:
+        ways = (_TRUTHS, {number: word for word, number in _TRUTHS.items()})
+        return next((way for way in ways if self.levels and set(self.levels) <= set(way.values())), {})
+
+    @cached_property
+    def _by_key(self) -> dict[object, list[str]]:
+        by_key: dict[object, list[str]] = {}
+        for level in self.levels:
+            by_key.setdefault(_level_key(level), []).append(level)
+        return by_key
+
+
+def _level_key(label: str) -> object:
+    """Spreadsheets and pandas make 1 of the code 01, and a time of a date."""
+    key = label_key(label.removesuffix(" 00:00:00"))
+    return Decimal(key) if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", key) else key
 
 
 def as_matrix(columns: Sequence[Column], frame: pd.DataFrame) -> Array:
@@ -58,7 +96,7 @@ def with_columns(frame: pd.DataFrame, needed: Iterable[str] = ()) -> pd.DataFram
     """Return the frame with its column names as text, having checked that it has the needed ones."""
     if not isinstance(frame, pd.DataFrame):
         raise DataError(f"Columns are found by name, so give a pandas DataFrame; got {type(frame).__name__}.")
-    frame = frame.set_axis([str(name) for name in frame.columns], axis="columns")
+    frame = frame.set_axis([as_text(name) for name in frame.columns], axis="columns")
     if frame.columns.has_duplicates:
         raise DataError(
             f"Two columns are named {frame.columns[frame.columns.duplicated()][0]!r}. Rename one."
@@ -75,6 +113,9 @@ def kind_of(cells: pd.Series) -> Kind:
 
 
 def as_floats(cells: pd.Series) -> Array:
+    is_numeric = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf"
+    if is_numeric and not np.isinf(values := cells.to_numpy(float)).any():
+        return values
     if cells.dtype.kind in "cmM":
         raise DataError(f"Column {cells.name!r} holds {cells.dtype}, but must hold real numbers.")
     values = pd.to_numeric(cells, errors="coerce").to_numpy(float, na_value=np.nan)
@@ -101,7 +142,7 @@ def as_days(cells: pd.Series) -> Array:
 
 
 def as_labels(cells: pd.Series) -> pd.Series:
-    """Return text, with gaps kept. 3.0 is "3", since one gap turns a column of whole numbers into floats."""
+    """Return text, with gaps kept."""
     if isinstance(cells.dtype, pd.StringDtype):
         return cells.astype("str")
     try:
@@ -109,8 +150,12 @@ def as_labels(cells: pd.Series) -> pd.Series:
     except TypeError:
         _check_converted(cells, cells.map(pd.api.types.is_hashable).to_numpy(bool), "a single label")
         raise
-    texts = [str(int(v)) if isinstance(v, float | np.floating) and v.is_integer() else str(v) for v in values]
-    return pd.Series(np.array([*texts, None], object)[codes], cells.index, "str", cells.name)
+    return pd.Series(np.array([*map(as_text, values), None], object)[codes], cells.index, "str", cells.name)
+
+
+def as_text(label: object) -> str:
+    """3.0 is "3", since one gap turns a column of whole numbers into floats."""
+    return str(int(label)) if isinstance(label, float | np.floating) and label.is_integer() else str(label)
 
 
 def _check_converted(cells: pd.Series, converted: Array, wanted: str) -> None:

@@ -9,7 +9,7 @@ import pandas as pd
 from bpnn.support.arrays import Array
 from bpnn.tabular.preprocessing.columns import Column, kind_of, with_columns
 from bpnn.tabular.preprocessing.features import Cycle, Feature, MissingIndicator, OneHot, Scaled, Signature
-from bpnn.tabular.preprocessing.tallies import Tally
+from bpnn.tabular.preprocessing.summaries import ColumnSummary
 
 # In units of the scale. A side with outliers bends early, so that they cannot swamp training; a side
 # without stays straight well past the training range, so that a trend carries on.
@@ -29,15 +29,15 @@ class LearnedInputs(NamedTuple):
     left_out: dict[str, str]  # column: why
 
 
-def learn_inputs(frame: pd.DataFrame, tallies: Mapping[str, Tally] | None = None) -> LearnedInputs:
-    """If the frame is only a sample of the training rows, `tallies` tell what it may have missed."""
+def learn_inputs(frame: pd.DataFrame, summaries: Mapping[str, ColumnSummary] | None = None) -> LearnedInputs:
+    """If the frame is only a sample of the training rows, `summaries` tell what it may have missed."""
     learned = LearnedInputs([], [], {})
     for name, cells in with_columns(frame).items():
-        kind, tally = kind_of(cells), tallies[str(name)] if tallies else None
-        n_rows = tally.n_rows if tally else len(cells)
-        levels = _levels((tally or Tally.of(cells, kind)).counts, n_rows) if kind == "text" else ()
+        kind, summary = kind_of(cells), summaries[str(name)] if summaries else None
+        n_rows = summary.n_rows if summary else len(cells)
+        levels = _levels((summary or ColumnSummary.of(cells, kind)).counts, n_rows) if kind == "text" else ()
         column = Column(str(name), kind, levels)
-        x = np.append(column.codes(cells), tally.witnesses(column)) if tally else column.codes(cells)
+        x = np.append(column.codes(cells), summary.extremes(column)) if summary else column.codes(cells)
         if features := _features(column, len(learned.columns), x, n_rows):
             learned.columns.append(column)
             learned.features.extend(features)
@@ -107,3 +107,9 @@ def _shows_cycle(days: Array, period: float) -> bool:
     if len(days) < ROWS_FOR_CYCLES or np.ptp(days) < 1.5 * period:
         return False
     return bool(abs(np.exp(2j * np.pi * days / period).mean()) < 0.95)
+
+
+def estimated_width(frame: pd.DataFrame) -> int:
+    """Return about how many inputs a network gets from these columns."""
+    levels = [cells.nunique() if kind_of(cells) == "text" else 1 for _, cells in frame.items()]
+    return sum(min(count, _most_one_hot(len(frame)) + SIGNATURE_WIDTH) for count in levels)

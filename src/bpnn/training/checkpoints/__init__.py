@@ -4,10 +4,7 @@ Each of its fits then finds its own state in the folder: a finished fit returns 
 one goes on from the end of an epoch.
 """
 
-from bpnn.training.checkpoints import checkpointer as journals  # noqa: F401  # SHIM
 from bpnn.training.checkpoints.checkpointer import CheckpointManager
 from bpnn.training.checkpoints.folder import Checkpoint, Identity, check_resume, checkpointing, other_job
 
 __all__ = ["Checkpoint", "CheckpointManager", "Identity", "check_resume", "checkpointing", "other_job"]
-
-Journals = CheckpointManager  # SHIM

@@ -47,9 +47,6 @@ class Checkpoint(NamedTuple):
     def manager(self) -> CheckpointManager:
         return CheckpointManager(self.folder, self.name)
 
-    def journals(self) -> CheckpointManager:  # SHIM
-        return self.manager()
-
 
 def check_resume(path: PathLike | None, resume: bool) -> None:
     """Refuse what can be refused before any data is read."""

@@ -12,14 +12,15 @@ from threadpoolctl import ThreadpoolController
 
 from bpnn import Classifier, Regressor
 from bpnn.solvers.descent import GradientDescent
-from bpnn.tabular import Settings
 from bpnn.tabular.calibration import best_sharpness, error_sizes
 from bpnn.tabular.ensemble import base_learners as kinds
-from bpnn.tabular.ensemble import splits
+from bpnn.tabular.ensemble import training
 from bpnn.tabular.ensemble.encodings import knots_of
 from bpnn.tabular.ensemble.weights import blend_weights
 from bpnn.tabular.fitting import fit_table_model
+from bpnn.tabular.settings import Settings
 from bpnn.tabular.targets import RegressionTarget
+from tests.support import dataset_of
 
 
 def test_weights_match_a_general_optimiser():
@@ -70,8 +71,8 @@ def test_the_seed_decides_the_model_and_the_cores_do_not(shop, brief, kind):
 def test_a_large_table_gets_fewer_networks(shop, brief, monkeypatch):
     X, y = shop
     monkeypatch.setattr(kinds, "ROWS_FOR_LINEAR", 90)
-    for name, value in {"MOST_FOR_FOLDS": 100, "HELD_FROM_MANY": 50, "MOST_FOR_TWO_ROUNDS": 100}.items():
-        monkeypatch.setattr(splits, name, value)
+    for name, value in {"MOST_FOR_FOLDS": 100, "HELD_OUT_OF_MANY": 50, "MOST_FOR_TWO_ROUNDS": 100}.items():
+        monkeypatch.setattr(training, name, value)
     model = Regressor(random_state=0).fit(X, y)
     names = [record["kind"] for record in model.model_.record["networks"]]
     assert len(names) == len(set(names)) and len(model.model_.targets[0].errors) == 50
@@ -83,7 +84,7 @@ def test_a_time_limit_stops_every_network_and_leaves_a_usable_model(shop, solver
     X, y = shop
     model = Regressor(solver=solver, max_time=1e-6, random_state=0).fit(X, y)
     assert {record["stop_reason"] for record in model.model_.record["networks"]} == {"time_limit"}
-    assert np.isfinite(model.predict(X)).all()
+    assert model.score(X, y) > 0.9
 
 
 def test_an_interrupt_starts_no_more_networks_and_leaves_no_thread(shop):
@@ -96,7 +97,7 @@ def test_an_interrupt_starts_no_more_networks_and_leaves_no_thread(shop):
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        fit_table_model(X.assign(y=y), {"y": "regression"}, Settings(n_jobs=2), interrupt)
+        fit_table_model(dataset_of(X.assign(y=y)), Settings(n_jobs=2), interrupt)
     assert 1 <= len(seen) <= 2 and threading.active_count() == before
 
 
@@ -138,5 +139,5 @@ def test_blas_keeps_to_one_thread_through_a_blend(shop, brief):
         seen.update(pool.num_threads for pool in pools.lib_controllers)
 
     with pools.limit(limits=2):
-        fit_table_model(X.assign(y=y), {"y": "regression"}, Settings(n_jobs=1), watch)
+        fit_table_model(dataset_of(X.assign(y=y)), Settings(n_jobs=1), watch)
     assert seen == {1}

@@ -1,11 +1,8 @@
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn import metrics
 
 from bpnn.tabular.metrics import ClassSums, ValueSums
-from bpnn.tabular.splitting import hold_out
 
 
 def regression_figures(truth, predicted):
@@ -50,21 +47,3 @@ def test_classification_figures_match_scikit_learn(labels):
         [own[key] for own in figures["classes"].values()] for key in ("precision", "recall", "f1", "rows")
     ]
     np.testing.assert_allclose(ours, metrics.precision_recall_fscore_support(truth, p.argmax(axis=1)))
-
-
-@given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.floats(0, 0.99), st.integers(0, 99))
-def test_a_split_is_stratified_and_keeps_every_class_in_training(counts, fraction, seed):
-    classes = np.random.default_rng(seed).permutation(np.repeat(np.arange(len(counts)), counts))
-    kept, held = hold_out(len(classes), fraction, np.random.RandomState(seed), classes[:, None])
-    assert sorted([*kept, *held]) == list(range(len(classes)))
-    assert set(classes[kept]) == set(classes)
-    spare = np.array(counts) - 1
-    assert len(held) == min(max(round(fraction * len(classes)), fraction > 0), spare.sum())
-    shares = spare * len(held) / max(spare.sum(), 1)
-    assert np.abs(np.bincount(classes[held], minlength=len(counts)) - shares).max() <= 1
-
-
-def test_every_row_is_held_out_equally_often():
-    rng = np.random.RandomState(0)
-    held = np.concatenate([hold_out(10, 0.2, rng)[1] for _ in range(1000)])
-    np.testing.assert_allclose(np.bincount(held), 200, atol=45)

@@ -1,1 +1,0 @@
-from bpnn.distributed.predicting import lazy_on_dask as lazy_on_dask  # SHIM
