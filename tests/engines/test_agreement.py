@@ -10,7 +10,7 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bpnn.engines.cpu import CpuEngine, algebra, descent, inputs, layers, layout, multiply, plans, program
+from bpnn.engines.cpu import CpuEngine, algebra, descent, layers, layout, multiply, plans, program
 from bpnn.engines.cpu import engine as cpu_engine
 from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.curvature import gauss_newton_plan
@@ -118,8 +118,7 @@ class Case(NamedTuple):
             mock.patch.multiple(multiply, PACK_ROWS=9, PACK_BYTES=200),
             mock.patch.object(cpu_engine, "LEAST_CALL_ROWS", 60),
             mock.patch.object(CpuTarget, "cache_bytes", 2**13),
-            mock.patch.object(layout, "THREAD_CYCLES", 1),
-            mock.patch.multiple(inputs, HELPER_SHARES=1, CALL_PRODUCTS=1),
+            mock.patch.multiple(layout, THREAD_CYCLES=1, HELPER_SHARES=1, CALL_PRODUCTS=1),
         ):
             try:
                 yield

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bpnn.engines.cancellation import cancel_when
-from bpnn.engines.cpu import CpuEngine, curvature, engine, inputs
+from bpnn.engines.cpu import CpuEngine, curvature, engine, layout
 from bpnn.engines.cpu.codegen import compiler
 from bpnn.engines.interface import Descent, Rows, Steps
 from bpnn.nn import optimizers
@@ -93,7 +93,7 @@ def test_calls_that_can_be_stopped_give_the_same_bits(batch_size, monkeypatch):
         return parameters.tobytes(), np.array(logs).tobytes(), stepper.has_long_ends
 
     *expected, was_long = result()
-    monkeypatch.setattr(inputs, "CALL_PRODUCTS", 1)
+    monkeypatch.setattr(layout, "CALL_PRODUCTS", 1)
     monkeypatch.setattr(engine, "LONG_SHUFFLE", 1)
     assert not was_long and result() == (*expected, True)
 

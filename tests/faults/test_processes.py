@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from bpnn.engines.cpu.codegen import cache
+from bpnn.engines.cpu.codegen import compiler
 
 FIT = """
 import hashlib, os, sys, threading, warnings
@@ -140,11 +140,11 @@ def test_a_cache_that_cannot_be_written_is_still_read(tmp_path, run):
 @pytest.mark.parametrize(("count", "kept"), [(8, range(8)), (9, [0, 6, 7, 8])])
 def test_a_full_cache_loses_its_oldest_kernels_and_nothing_else(tmp_path, monkeypatch, count, kept):
     monkeypatch.setenv("BPNN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(cache, "MOST_KERNELS", 8)
-    names, others = [cache.kernel_name(str(age)) for age in range(count)], ["kernel_notes.txt", "thesis"]
+    monkeypatch.setattr(compiler, "MOST_KERNELS", 8)
+    names, others = [compiler.kernel_name(str(age)) for age in range(count)], ["kernel_notes.txt", "thesis"]
     for written, name in enumerate(others + names):
         (tmp_path / name).touch()
         os.utime(tmp_path / name, (99 if name == names[0] else written, written))  # one was read lately
-    cache.write_cached(new := cache.kernel_name("new"), b"code")
+    compiler.write_cached(new := compiler.kernel_name("new"), b"code")
     assert {path.name for path in tmp_path.iterdir()} == {new, *others, *(names[age] for age in kept)}
-    assert cache.read_cached(new) == b"code"
+    assert compiler.read_cached(new) == b"code"

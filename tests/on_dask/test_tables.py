@@ -15,8 +15,7 @@ from tests.on_dask.support import da, dd  # isort: split
 
 from benchmarks.cluster import loopback_cluster
 from bpnn.distributed import partitions, worker_pool
-from bpnn.distributed.sharding import shard_of
-from bpnn.distributed.table import spread
+from bpnn.distributed.table import shard_of, spread
 from bpnn.errors import DataError
 from bpnn.streaming.local import LocalTable
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from bpnn.distributed.worker import Round, take_steps
 from bpnn.engines.interface import Descent, StepLog, Steps
+from bpnn.engines.textbook import update
 from bpnn.nn import optimizers
 from bpnn.nn.layers import Architecture
 from bpnn.streaming.sums import measure_epoch
@@ -27,9 +28,8 @@ ROW_WORK = 200  # what a row costs beside its weights
 # workers together, and under Adam the sum of a worker's squared step sizes, which is a weight's variance.
 MOST_STEPS, MOST_DRIFT = 1000, 0.01
 LARGE_BATCH, FEW_BATCHES = 500, 32  # an epoch of a few large batches can afford a round for each
-GRADIENT = optimizers.Optimizer(
-    optimizers.momentum_step, 1, (0.0,)
-)  # at a rate of -1 its state is the gradient
+# At a rate of -1 its state is the gradient.
+GRADIENT = optimizers.Optimizer(optimizers.momentum_step, 1, (0.0,))
 
 _numbers = itertools.count()
 
@@ -147,22 +147,13 @@ class AveragingStepper:
 
     def _exact_step(self, batch: int, step: Steps) -> Array:
         """Take the step of one machine, to rounding. Only a stepper gives the gradient under dropout."""
-        descent, optimizer, w = self.descent, self.descent.optimizer, self.descent.parameters
+        descent, w = self.descent, self.descent.parameters
         batch = min(batch, self.schedule.local_batches - 1)  # shares are rounded up, so they may end early
         local = self.local._replace(optimizer=GRADIENT, shrinks=False, rate_factors=None, batch_decay=0.0)
         start = np.stack([w, np.zeros_like(w)])
-        work = Round(
-            self.number, local, start, self.seed, batch, step._replace(size=np.full(1, -1.0), shrink=None)
-        )
+        backwards = step._replace(size=np.full(1, -1.0), shrink=None)
+        work = Round(self.number, local, start, self.seed, batch, backwards)
         loss, weight, _, (_, total) = self.task.summed(take_steps, work, start.nbytes)
         decaying = self.penalised * w
-        gradient, squares = (
-            (total + descent.batch_decay * decaying) / weight,
-            np.square(decaying, dtype=float).sum(),
-        )
-        shrunk = w if step.shrink is None else optimizers.shrunk(w, self.penalised, float(step.shrink[0]))
-        rate = float(step.size[0]) * (1.0 if descent.rate_factors is None else descent.rate_factors)
-        w[:], state = optimizer.formula(np, shrunk, gradient, descent.state, rate, *optimizer.constants)
-        for stored, values in zip(descent.state, state, strict=True):
-            stored[:] = values
-        return np.array([loss, weight, weight * squares])
+        update(descent, (total + descent.batch_decay * decaying) / weight, self.penalised, step, 0)
+        return np.array([loss, weight, weight * np.square(decaying, dtype=float).sum()])

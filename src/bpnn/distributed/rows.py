@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bpnn.distributed import averaging
+from bpnn.distributed.averaging import AveragingStepper, RoundSchedule
 from bpnn.distributed.worker import ShardRunner, engine_like, sum_over_rows
 from bpnn.distributed.worker_pool import Future, Persisted, WorkerPool
 from bpnn.engines.interface import Descent, Engine, Rows, Stepper
@@ -67,9 +67,7 @@ class ClusterRows:
         return ClusterTask(self, engine, architecture, loss)
 
     def round_length(self, architecture: Architecture, batch_size: int) -> int:
-        return averaging.RoundSchedule.of(
-            self.n_rows, len(self.shards), architecture, batch_size
-        ).round_length
+        return RoundSchedule.of(self.n_rows, len(self.shards), architecture, batch_size).round_length
 
 
 class ClusterTask:
@@ -91,10 +89,9 @@ class ClusterTask:
         return self.summed(partial(sum_over_rows, "gauss_newton"), parameters, parameters.nbytes)
 
     def stepper(self, descent: Descent) -> Stepper:
-        schedule = averaging.RoundSchedule.of(
-            self.rows.n_rows, len(self.runners), self.architecture, descent.batch_size
-        )
-        return averaging.AveragingStepper(self, self.architecture, descent, schedule)
+        n_rows, n_shards = self.rows.n_rows, len(self.runners)
+        schedule = RoundSchedule.of(n_rows, n_shards, self.architecture, descent.batch_size)
+        return AveragingStepper(self, self.architecture, descent, schedule)
 
     def in_use(self) -> AbstractContextManager[None]:
         return self.rows.pool.reserve_memory(self.rows.shards, self.rows.memory_needed)

@@ -86,10 +86,8 @@ def take_steps(work: Round, runner: ShardRunner, rows: Rows) -> tuple[float, flo
             steps = steps._replace(dropout_key=steps.dropout_key + offset)
         with runner.task(rows).in_use(), np.errstate(all="ignore"):
             log = stepper(work.first_batch, steps)
-            weight, moved = (
-                float(log.weight.sum()),
-                np.stack([descent.parameters, *descent.state]) - work.start,
-            )
+            weight = float(log.weight.sum())
+            moved = np.stack([descent.parameters, *descent.state]) - work.start
             return float(log.loss.sum()), weight, float((log.weight * log.squares).sum()), weight * moved
 
 

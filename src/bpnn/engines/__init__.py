@@ -2,7 +2,6 @@
 
 from bpnn.engines.interface import Engine
 from bpnn.engines.textbook import TextbookEngine
-from bpnn.engines.threads import check_n_jobs
 from bpnn.errors import check_choice
 
 ENGINES = ("cpu", "numpy")
@@ -11,7 +10,6 @@ DEVICES = ("cpu", "cuda")
 
 def make_engine(name: str = "cpu", n_jobs: int | None = None) -> Engine:
     check_choice("engine", name, (*ENGINES, *DEVICES[1:]))
-    check_n_jobs(n_jobs)
     if name == "numpy":
         return TextbookEngine()
     if name == "cuda":

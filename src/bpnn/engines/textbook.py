@@ -140,6 +140,16 @@ def jacobian(signals: Signals, deltas: list[Array]) -> Array:
     return np.hstack(parts)
 
 
+def update(descent: Descent, grad: Array, penalised: Array, steps: Steps, step: int) -> None:
+    """Move the parameters and the optimizer's state in place, by one of the steps."""
+    w, optimizer = descent.parameters, descent.optimizer
+    shrunken = w if steps.shrink is None else shrunk(w, penalised, float(steps.shrink[step]))
+    rate = float(steps.size[step]) * (1.0 if descent.rate_factors is None else descent.rate_factors)
+    w[:], state = optimizer.formula(np, shrunken, grad, descent.state, rate, *optimizer.constants)
+    for stored, value in zip(descent.state, state, strict=True):
+        stored[:] = value
+
+
 def row_blocks(n_rows: int) -> list[slice]:
     return [slice(start, start + BLOCK_ROWS) for start in range(0, n_rows, BLOCK_ROWS)]
 
@@ -188,12 +198,11 @@ class TextbookTask:
 
     @np.errstate(all="ignore")
     def _run_steps(self, descent: Descent, first_batch: int, steps: Steps) -> StepLog:
-        w, order, size, optimizer = descent.parameters, descent.order, descent.batch_size, descent.optimizer
+        w, order, size = descent.parameters, descent.order, descent.batch_size
         n_batches, penalised = -(-len(order) // size), self.architecture.penalised()
         decaying = penalised & bool(descent.decay or descent.batch_decay)
-        factors = 1.0 if descent.rate_factors is None else descent.rate_factors
         log = StepLog(*np.zeros((len(StepLog._fields), len(steps.size))))
-        for step, step_size in enumerate(steps.size.tolist()):
+        for step in range(len(steps.size)):
             batch = (first_batch + step) % n_batches
             if batch == 0 and descent.shuffler is not None:
                 order[:] = order[descent.shuffler.permutation(len(order))]
@@ -208,11 +217,7 @@ class TextbookTask:
                 log.squares[step] = w[decaying] @ w[decaying]
                 decay = descent.batch_decay / total + descent.decay
                 grad = self._gradient(w, signals, terms.delta) / total + decay * (decaying * w)
-                shrunken = w if steps.shrink is None else shrunk(w, penalised, float(steps.shrink[step]))
-                rate = step_size * factors
-                w[:], state = optimizer.formula(np, shrunken, grad, descent.state, rate, *optimizer.constants)
-                for stored, value in zip(descent.state, state, strict=True):
-                    stored[:] = value
+                update(descent, grad, penalised, steps, step)
             if descent.measure_epochs and batch == n_batches - 1:
                 log.loss_after[step], log.squares_after[step] = self.loss(w), w[decaying] @ w[decaying]
         return log

@@ -1,22 +1,23 @@
-"""How many cores bpnn may use."""
+"""How many cores bpnn may use, and locks that survive a fork."""
 
 import os
 from functools import cache
-from numbers import Integral
-from threading import RLock
-from typing import Any
+from threading import Lock, RLock
+from typing import Any, TypeVar
 
-from bpnn.errors import SettingError
-from bpnn.support.forking import held_across_fork
+AnyLock = TypeVar("AnyLock", Lock, RLock)
+
+
+def held_across_fork(lock: AnyLock) -> AnyLock:
+    """Make every fork wait until the lock is free: the child would lack the thread that releases it."""
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
+
 
 # While a solver holds BLAS to one thread for the engine's sake, the limit from before stands.
-limit_set_aside: list[int] = []
+saved_limit: list[int] = []
 blas_lock = held_across_fork(RLock())  # for that, and for the search, which holds the dynamic loader's lock
-
-
-def check_n_jobs(n_jobs: object) -> None:
-    if n_jobs is not None and (not isinstance(n_jobs, Integral) or n_jobs == 0):
-        raise SettingError(f"n_jobs must be a number of threads, -1 for all cores, or None; got {n_jobs!r}.")
 
 
 def thread_limit(n_jobs: int | None) -> int:
@@ -26,7 +27,7 @@ def thread_limit(n_jobs: int | None) -> int:
     # joblib limits its workers through the environment; threadpoolctl, through the loaded libraries.
     with blas_lock:
         pools = blas_libraries().lib_controllers
-        limits = [available_cores(), *(limit_set_aside or (pool.num_threads for pool in pools))]
+        limits = [available_cores(), *(saved_limit or (pool.num_threads for pool in pools))]
     if (variable := os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()).isdecimal():
         limits.append(int(variable))
     return min(limit for limit in limits if limit)

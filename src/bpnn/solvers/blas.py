@@ -3,43 +3,37 @@
 import os
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
-from bpnn.engines.threads import blas_libraries, blas_lock, limit_set_aside, thread_limit
+from bpnn.engines.threads import blas_libraries, blas_lock, saved_limit, thread_limit
+
+_fits: list[int] = []  # the thread of each
+_restore = ExitStack()
 
 
-class _SharedLimit:
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
     """The setting belongs to the process, so the first fit in makes it and the last one out undoes it."""
+    _load_scipys_blas()
+    with blas_lock:
+        if not _fits:
+            saved_limit[:] = [thread_limit(None)]
+            _restore.enter_context(blas_libraries().limit(limits=1))
+        _fits.append(thread := threading.get_ident())
+    try:
+        yield
+    finally:
+        _end(thread)
 
-    def __init__(self) -> None:
-        self.fits: list[int] = []  # the thread of each
-        if hasattr(os, "register_at_fork"):
-            os.register_at_fork(after_in_child=self._end_other_threads_fits)
 
-    @contextmanager
-    def __call__(self) -> Iterator[None]:
-        _load_scipys_blas()
-        with blas_lock:
-            if not self.fits:
-                limit_set_aside[:] = [thread_limit(None)]
-                self.limiter = blas_libraries().limit(limits=1)
-            self.fits.append(thread := threading.get_ident())
-        try:
-            yield
-        finally:
-            self._end(thread)
-
-    def _end(self, thread: int) -> None:
-        with blas_lock:
-            self.fits.remove(thread)
-            if not self.fits:
-                self.limiter.restore_original_limits()
-                limit_set_aside.clear()
-
-    def _end_other_threads_fits(self) -> None:
-        for thread in [thread for thread in self.fits if thread != threading.get_ident()]:
-            self._end(thread)
+def _end(*threads: int) -> None:
+    with blas_lock:
+        for thread in threads:
+            _fits.remove(thread)
+        if not _fits:
+            _restore.close()
+            saved_limit.clear()
 
 
 @cache
@@ -50,4 +44,5 @@ def _load_scipys_blas() -> None:
         blas_libraries.cache_clear()
 
 
-one_blas_thread = _SharedLimit()
+if hasattr(os, "register_at_fork"):  # a child has only the thread that forked
+    os.register_at_fork(after_in_child=lambda: _end(*[own for own in _fits if own != threading.get_ident()]))

@@ -78,16 +78,12 @@ class _DecaySearch:
         self.phase = "follow" if self.linear else "converge" if self.evidence.n_rows < FEWEST_ROWS else "wait"
 
     def state(self) -> State:
-        return {
-            **{name: getattr(self, name) for name in STATE_FIELDS},
-            "at": self.w,
-            "damping": self.damped.damping,
-        }
+        own = {name: getattr(self, name) for name in STATE_FIELDS}
+        return {**own, "at": self.w, "damping": self.damped.damping}
 
     def restore(self, state: State) -> None:
-        vars(self).update(
-            {name: state[name] for name in STATE_FIELDS}, best=state["best"] and Estimate(*state["best"])
-        )
+        vars(self).update({name: state[name] for name in STATE_FIELDS})
+        self.best = state["best"] and Estimate(*state["best"])
         self._go_to(state["at"])
         self.damped.damping = state["damping"]
 
@@ -124,9 +120,9 @@ class _DecaySearch:
 
     def _sweep(self, now: Estimate) -> Estimate:
         """Raise the decay until the evidence has peaked or the network is a constant. Go to the peak."""
-        best = self.best = (
-            now if self.best is None or now.log_evidence > self.best.log_evidence else self.best
-        )
+        if self.best is None or now.log_evidence > self.best.log_evidence:
+            self.best = now
+        best = self.best
         is_constant = not now.effective_parameters > self.evidence.n_outputs + 0.5
         if not is_constant and (
             self._exceeds(now, CROWDED) or now.log_evidence > best.log_evidence - PAST_THE_PEAK
@@ -142,7 +138,7 @@ class _DecaySearch:
 
     def _descend(self, decay: float) -> str:
         """Take one step, or return the reason why none is taken under this decay."""
-        if reason := self.solver.verdict(self.system.loss, self.damped.gradient(decay)):
+        if reason := self.solver.verdict(self.system.loss, self.system.cost_gradient(decay)):
             return reason
         if not self.damped.advance(decay):
             self.damped.damping = FIRST_DAMPING  # another decay may allow a step

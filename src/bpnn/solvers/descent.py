@@ -56,7 +56,7 @@ class GradientDescent:
                 stalled = monitor.history.stop_reason in ("stalled", "validation")
                 if stalled and self.lowest_rate is not None and self.learning_rate > self.lowest_rate:
                     self.learning_rate /= 5
-                    monitor.forgive_stalls()
+                    monitor.reset_stalls()
                 monitor.checkpointer.save(monitor, self._state)
 
     def _state(self) -> State:
@@ -88,10 +88,8 @@ class _DescentLoop:
         self.weighted = isinstance(rows, Rows) and rows.weight is not None
         self.round = 1 if isinstance(rows, Rows) else rows.round_length(objective.architecture, batch_size)
         self.n_batches = -(-n_rows // batch_size)
-        if len(solver.state) != solver.optimizer.n_state:
-            solver.state = tuple(
-                aligned_zeros(len(parameters), parameters.dtype) for _ in range(solver.optimizer.n_state)
-            )
+        if len(solver.state) != (n_state := solver.optimizer.n_state):
+            solver.state = tuple(aligned_zeros(len(parameters), parameters.dtype) for _ in range(n_state))
         if solver.order is None or len(solver.order) != n_rows * self.in_memory:
             solver.order = np.arange(n_rows * self.in_memory, dtype=np.uint32)
         self.descent = Descent(
@@ -145,7 +143,7 @@ class _DescentLoop:
             if done == self.n_batches:
                 self.monitor.record_many([float((costs * self.shares).sum())], self._costs_after(log))
                 return
-            self.monitor.loss_under_way = float(costs[done - count : done].mean())
+            self.monitor.running_loss = float(costs[done - count : done].mean())
             if self.monitor.seconds_left <= 0:
                 self.monitor.record(float(costs[:done].mean()), np.inf)
                 return
@@ -169,9 +167,8 @@ class _DescentLoop:
         shrink = solver.weight_decay * rates if solver.weight_decay else None
         shares = keys = None
         if solver.dropout:
-            shares = solver.dropout * (
-                solver.dropout_schedule(epochs) if solver.dropout_schedule else np.ones(count)
-            )
+            factors = solver.dropout_schedule(epochs) if solver.dropout_schedule else np.ones(count)
+            shares = solver.dropout * factors
             keys = dropout.step_keys(solver.dropout_seed, solver.steps_taken, count)
         steps = Steps(solver.optimizer.step_sizes(rates, solver.steps_taken), shrink, shares, keys)
         solver.steps_taken += count

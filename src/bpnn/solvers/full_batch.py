@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from bpnn.nn.layers import aligned_zeros
+from bpnn.nn.layers import aligned_copy
 from bpnn.solvers.monitor import Monitor, State
 from bpnn.solvers.objective import Cost, Objective
 from bpnn.support.arrays import Array
@@ -33,8 +33,7 @@ class FullBatchSolver(ABC):
         if not monitor.running:
             return
         exact, scale = objective.in_float64(self.exact_cost(objective.cost)), objective.cost.loss_scale
-        w = aligned_zeros(len(parameters), float)
-        w[:] = state.pop("w", parameters)
+        w = aligned_copy(np.asarray(state.pop("w", parameters), float))
 
         def as_reported(cost: float) -> float:
             return cost if scale == 1 else scale * cost + (1 - scale) * exact.penalty(w)

@@ -26,6 +26,7 @@ MEMORY_LIMIT = 4e9  # bytes. A system this large already takes many seconds an i
 class System(ABC):
     """`objective` has no penalty of its own; `penalised` is 1 for the parameters that decay, else 0."""
 
+    w: Array
     loss: float
     gradient: Array
 
@@ -41,9 +42,12 @@ class System(ABC):
         twin.scratch = self.spare
         return twin
 
+    def cost_gradient(self, decay: float) -> Array:
+        return self.gradient + decay * self.penalised * self.w if decay else self.gradient
+
     @abstractmethod
     def move_to(self, w: Array) -> None:
-        """Set `loss`, `gradient` and the matrices. `w` must then stay as it is until the next move."""
+        """Set `w`, `loss`, `gradient` and the matrices. `w` must then stay as it is until the next move."""
 
     @abstractmethod
     def step(self, decay: float, damping: float) -> Array | None:
@@ -88,7 +92,7 @@ class Primal(System):
 
     def step(self, decay: float, damping: float) -> Array | None:
         self._fill(decay + damping, damping)
-        return self._solve(self.gradient + decay * self.penalised * self.w if decay else self.gradient)
+        return self._solve(self.cost_gradient(decay))
 
     def traces(self) -> tuple[float, float]:
         diagonal = self.matrix.diagonal()

@@ -37,7 +37,7 @@ class LevenbergMarquardt(FullBatchSolver):
         costs = state["costs"] = deque(map(float, state.get("costs", ())), CREEP_ITERATIONS + 1)
         while len(costs) <= CREEP_ITERATIONS or costs[-1] < (1 - CREEP_GAIN) * costs[0]:
             system.move_to(w)
-            if reason := self.verdict(system.loss, search.gradient(decay)):
+            if reason := self.verdict(system.loss, system.cost_gradient(decay)):
                 return reason
             if not search.advance(decay):
                 return "no_step"
@@ -57,10 +57,6 @@ class DampedSearch:
         self.trial = aligned_zeros(len(w), float)
         n_jobs = system.objective.engine.n_jobs
         self.looks_ahead = len(system.scratch) >= ORDER_FOR_TWO_CORES and thread_limit(n_jobs) > 1
-
-    def gradient(self, decay: float) -> Array:
-        system = self.system
-        return system.gradient + decay * system.penalised * self.w if decay else system.gradient
 
     def advance(self, decay: float) -> bool:
         """Take one step, or return False once the damping passes its cap: after 31 trials at most."""

@@ -83,30 +83,23 @@ class Checkpointer:
         """Save, if it is time to. A solver calls this between epochs, and after its last."""
 
 
+@dataclass(eq=False, repr=False)
 class Monitor:
     """Watches `parameters`, which the solver keeps current whenever it reports an epoch."""
 
-    def __init__(
-        self,
-        parameters: Array,
-        limits: Limits,
-        *,
-        validate: Callable[[Array], float] | None = None,
-        callback: Callable[[History], object] | None = None,
-        progress: Callable[[History], None] | None = None,
-        best: Best | None = None,
-        checkpointer: Checkpointer | None = None,
-    ) -> None:
-        """`callback` runs after every epoch and stops the fit by returning True.
+    parameters: Array
+    limits: Limits
+    validate: Callable[[Array], float] | None = None
+    callback: Callable[[History], object] | None = None  # after every epoch; True stops the fit
+    # After every report, which may cover many epochs, so it costs no speed.
+    progress: Callable[[History], None] | None = None
+    checkpointer: Checkpointer = field(default_factory=Checkpointer)
+    best: Best = field(default_factory=Best)
 
-        `progress` runs after every report, which may cover many epochs, so it costs no speed.
-        """
-        self.parameters, self.limits = parameters, limits
-        self.validate, self.callback, self.progress = validate, callback, progress
-        self.best, self.checkpointer = best or Best(), checkpointer or Checkpointer()
+    def __post_init__(self) -> None:
         self.history = History()
         self.started = time.perf_counter()
-        self.loss_under_way: float | None = None  # of a long epoch, before it has ended
+        self.running_loss: float | None = None  # of a long epoch, before it has ended
         self.interrupted = False  # another thread may set it, to end the fit as if its time were up
 
     @property
@@ -141,7 +134,7 @@ class Monitor:
         """End the fit, unless a rule has ended it already."""
         self.history.stop_reason = self.history.stop_reason or reason
 
-    def forgive_stalls(self) -> None:
+    def reset_stalls(self) -> None:
         self.best.stalls, self.history.stop_reason = 0, ""
         self._check_limits()
 
@@ -158,7 +151,7 @@ class Monitor:
 
     def record_many(self, losses: Sequence[float], costs_after: Sequence[float] | None = None) -> int:
         """Report epochs up to the one that ends the fit, and return how many that was."""
-        count = self._judge(losses, costs_after or losses)
+        count = self._apply_rules(losses, costs_after or losses)
         self.history.loss += losses[:count]
         self.history.seconds = time.perf_counter() - self.started
         if self.progress:
@@ -171,7 +164,7 @@ class Monitor:
         self._check_limits()
         return count
 
-    def _judge(self, losses: Sequence[float], costs_after: Sequence[float]) -> int:
+    def _apply_rules(self, losses: Sequence[float], costs_after: Sequence[float]) -> int:
         best, patience, tolerance = self.best, self.limits.patience, self.limits.tolerance
         goal = -math.inf if self.limits.goal is None else self.limits.goal
         validate, infinity, count = self.validate, math.inf, 0

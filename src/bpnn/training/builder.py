@@ -43,14 +43,9 @@ class FitBuilder(NamedTuple):
                 if isinstance(metric, Loss)
                 else partial(_negative_score, metric, network, self.validation.X)
             )
-        monitor = Monitor(
-            network.parameters,
-            self.limits,
-            validate=validate,
-            callback=self.callback,
-            progress=self.progress,
-            checkpointer=self.checkpoints.next() if self.checkpoints else None,
-        )
+        monitor = Monitor(network.parameters, self.limits, validate, self.callback, self.progress)
+        if self.checkpoints:
+            monitor.checkpointer = self.checkpoints.next()
         return Fit(Objective(engine, architecture, self.cost, self.rows), make_solver(monitor), monitor)
 
     def train(
@@ -66,9 +61,8 @@ class FitBuilder(NamedTuple):
 
         def start(number: int) -> Fit:
             parameters = draw(number) if number else network.parameters
-            return self.build(
-                Perceptron(network.architecture, parameters, network.engine_name, 1), make_solver
-            )
+            own = Perceptron(network.architecture, parameters, network.engine_name, 1)
+            return self.build(own, make_solver)
 
         # A callback need not be thread-safe.
         at_once = 1 if self.callback else make_engine(self.device, network.n_jobs).fits_at_once

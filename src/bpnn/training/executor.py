@@ -167,10 +167,7 @@ def _in_new_process(work: Callable[[RunJob], None], n_threads: int, over: Event)
         return
     try:
         pool = ProcessPoolExecutor(1, timeout=IDLE_TIMEOUT, initializer=_start_worker, initargs=(n_threads,))
-    except (
-        OSError,
-        NotImplementedError,
-    ):  # where processes are not to be had, the calling thread does it all
+    except (OSError, NotImplementedError):  # with no processes to be had, the calling thread does it all
         return
     try:
         if hasattr(signal, "pthread_sigmask"):  # the process inherits it, so Ctrl-C spares its start

@@ -46,14 +46,13 @@ class Snapshot(NamedTuple):
 def snapshot(monitor: Monitor) -> Snapshot | None:
     """Copy the best of a fit that may still be running on another thread. None if it has learned nothing."""
     history, best = monitor.history, monitor.best
-    loss = history.loss[:] or ([] if monitor.loss_under_way is None else [monitor.loss_under_way])
+    loss = history.loss[:] or ([] if monitor.running_loss is None else [monitor.running_loss])
     parameters = (monitor.parameters if best.parameters is None else best.parameters).copy()
     if not loss or history.stop_reason == "diverged" or not all_finite(parameters):
         return None
     validation, details = history.validation[: len(loss)], history.details | best.details
-    return Snapshot(
-        parameters, History(loss, validation, history.stop_reason or "interrupted", history.seconds, details)
-    )
+    reason = history.stop_reason or "interrupted"
+    return Snapshot(parameters, History(loss, validation, reason, history.seconds, details))
 
 
 def check_not_diverged(history: History, learning_rate: float | None) -> None:

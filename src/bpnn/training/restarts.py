@@ -9,7 +9,7 @@ from bpnn.engines.threads import thread_limit
 from bpnn.solvers import Fit
 from bpnn.solvers.gauss_newton import memory_for
 from bpnn.solvers.lm import LevenbergMarquardt
-from bpnn.solvers.monitor import History, Monitor
+from bpnn.solvers.monitor import History
 from bpnn.support.arrays import Array
 from bpnn.training.executor import run_fits
 from bpnn.training.loop import train
@@ -28,13 +28,17 @@ def restarts(
     `into`; on Ctrl-C, those of the best so far. Its history's details give its number as "start".
     """
     waiting = [prepare(0)]
-    workers = _fitting_in_memory(waiting[0], min(count, thread_limit(n_jobs)))
+    workers = min(count, thread_limit(n_jobs))
+    if isinstance(waiting[0].solver, LevenbergMarquardt):
+        needed, limit = memory_for(waiting[0].objective)
+        workers = max(1, min(workers, int(limit // needed)))
     best: list[tuple[Rank, int, Fit]] = []  # at most one, so that memory does not grow with the count
 
     def start(number: int) -> Fit:
         fit = prepare(number) if number else waiting.pop()
         fit.monitor.history.details["start"] = number
-        _share_time(fit.monitor, math.ceil(count / workers))
+        if (seconds := fit.monitor.limits.max_time) is not None:
+            fit.monitor.limits = replace(fit.monitor.limits, max_time=seconds / math.ceil(count / workers))
         return fit
 
     def finish(number: int, fit: Fit, rank: Rank) -> None:
@@ -46,18 +50,6 @@ def restarts(
         if best and into is not None:
             into[:] = best[0][2].monitor.parameters
     return best[0][2]
-
-
-def _fitting_in_memory(fit: Fit, workers: int) -> int:
-    if not isinstance(fit.solver, LevenbergMarquardt):
-        return workers
-    needed, limit = memory_for(fit.objective)
-    return max(1, min(workers, int(limit // needed)))
-
-
-def _share_time(monitor: Monitor, rounds: int) -> None:
-    if monitor.limits.max_time is not None:
-        monitor.limits = replace(monitor.limits, max_time=monitor.limits.max_time / rounds)
 
 
 def _train_and_rank(fit: Fit) -> Rank:

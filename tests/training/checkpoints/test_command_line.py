@@ -13,7 +13,7 @@ import pytest
 
 import bpnn
 from bpnn.cli import main
-from bpnn.training.checkpoints.storage import read_state
+from bpnn.training.checkpoints.checkpointer import read_state
 from bpnn.workflow import experiment
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs process groups")

@@ -15,7 +15,7 @@ import bpnn
 from bpnn.support.arrays import digest
 from bpnn.training.checkpoints import checkpointer
 from bpnn.training.checkpoints import folder as folders
-from bpnn.training.checkpoints.storage import read_state, write_state
+from bpnn.training.checkpoints.checkpointer import read_state, write_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

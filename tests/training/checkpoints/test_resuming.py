@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 import bpnn
 from bpnn.solvers import SOLVERS, br
 from bpnn.training.checkpoints import checkpointer
-from bpnn.training.checkpoints.storage import read_state, write_state
+from bpnn.training.checkpoints.checkpointer import read_state, write_state
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -12,7 +12,7 @@ from bpnn.engines.interface import Rows
 from bpnn.solvers import descent
 from bpnn.solvers.monitor import Monitor
 from bpnn.solvers.objective import Objective
-from bpnn.training.checkpoints.storage import read_state, write_state
+from bpnn.training.checkpoints.checkpointer import read_state, write_state
 
 INPUTS = ["a", "b", "c", "city"]
 

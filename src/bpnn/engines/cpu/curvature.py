@@ -11,8 +11,7 @@ from bpnn.engines.cpu.layers import weight_block
 from bpnn.engines.cpu.layout import PassLayout
 from bpnn.engines.cpu.matrix import LINE, Matrix, dense, effect, padded
 from bpnn.engines.cpu.multiply import product
-from bpnn.engines.cpu.passes import BlockPass
-from bpnn.engines.cpu.plans import CACHED_PLANS, each_block, row_shares, sum_gradients
+from bpnn.engines.cpu.plans import CACHED_PLANS, BlockPass, each_block, row_shares, sum_gradients
 from bpnn.engines.cpu.program import Program
 from bpnn.engines.cpu.signals import TaskSpec
 
@@ -77,7 +76,7 @@ def _jacobian(block: BlockPass, J: Matrix) -> None:
                 algebra.map(effect((fused.times,), [a.sliding(0, 1, by=1), delta], [out]))
         if level:
             later, delta = delta, block.signal("direction", level)
-            W = weight_block(block.spec, layer, "parameters").rows(0, layer.n_in)
+            W = weight_block(block.spec, layer).rows(0, layer.n_in)
             product(algebra, later, W.T, block.layers[level - 1].take_delta(delta))
 
 

@@ -15,7 +15,7 @@ from bpnn.engines.cpu.layout import choose_layout, useful_threads
 from bpnn.engines.cpu.matrix import LINE, Effect, Matrix, dense, effect
 from bpnn.engines.cpu.plans import CACHED_PLANS, add_pass, each_block, row_shares
 from bpnn.engines.cpu.program import Program
-from bpnn.engines.cpu.signals import DropoutScalars, TaskSpec
+from bpnn.engines.cpu.signals import TaskSpec
 from bpnn.nn.layers import Layer
 
 FUSED_BYTES = 2**14  # a larger layer is updated tile by tile, without its gradient being stored
@@ -66,8 +66,6 @@ class _Planner:
         }
         constants = program.buffer(optimizer_constants(spec, schedule))
         self.scalars |= {name: constants.columns(i, 1) for i, name in enumerate(schedule.update.constants)}
-        dropout = DropoutScalars(self.scalars["dropout_key"], self.scalars["dropout"])
-        self.dropout = dropout if schedule.drops else None
         # When one block a thread holds all the rows, they are fetched once and not at every step.
         self.resident = schedule.batch_size == spec.n_rows and self._is_one_block(spec.n_rows)
         # Dropout and sparse rows need the position at every step; measuring fetches into the same buffers.
@@ -109,7 +107,7 @@ class _Planner:
             for block, is_first in each_block(program, spec, self.layout, rows, self.order):
                 if not self.resident:
                     block.fetch()
-                block.dropout = self.dropout
+                block.dropout = self.scalars if self.schedule.drops else None
                 block.forward_with_loss(learns=True)
                 block.backward(is_first, updates)
             with nullcontext() if is_one_block else program.unless_stopped():
@@ -125,7 +123,7 @@ class _Planner:
                 self._update_stored(algebra, layers[0].start, layers[-1].end - layers[0].start, n_parts)
 
     def _update_layer(self, layer: Layer) -> Effect:
-        W = weight_block(self.spec, layer, "parameters")
+        W = weight_block(self.spec, layer)
         mask = self.program.constant(dense(("penalised", layer.index), W.code, W.height, 1), 1)
         self.program.constant(mask.rows(W.height - 1, 1), 0)
         return self._update(lambda space: mask if space == "penalised" else W._replace(space=space), 0)

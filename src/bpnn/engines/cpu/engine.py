@@ -15,22 +15,20 @@ from bpnn.engines.cpu.algebra import spans
 from bpnn.engines.cpu.codegen.target import CpuTarget, host
 from bpnn.engines.cpu.curvature import gauss_newton_plan
 from bpnn.engines.cpu.descent import GENERATOR, JOB, Schedule, descent_plan, optimizer_constants
-from bpnn.engines.cpu.inputs import input_arrays, rows_in_one_call, threads_worth_starting
 from bpnn.engines.cpu.kernels import steps as loop
-from bpnn.engines.cpu.layout import useful_threads
+from bpnn.engines.cpu.layout import rows_in_one_call, threads_worth_starting, useful_threads
 from bpnn.engines.cpu.predictor import Predictor
-from bpnn.engines.cpu.program import Bound, Program, address_of
+from bpnn.engines.cpu.program import Bound, Program, address_of, input_arrays
 from bpnn.engines.cpu.signals import TaskSpec
 from bpnn.engines.cpu.thread_pool import ThreadPool
 from bpnn.engines.fused import Update
 from bpnn.engines.interface import Descent, Rows, StepLog, Stepper, Steps, require
 from bpnn.engines.textbook import TextbookTask
-from bpnn.engines.threads import thread_limit
+from bpnn.engines.threads import held_across_fork, thread_limit
 from bpnn.nn.layers import Architecture, aligned_zeros
 from bpnn.nn.losses import Loss
 from bpnn.support.arrays import Array, Inputs, is_sparse
 from bpnn.support.caching import cached_property
-from bpnn.support.forking import held_across_fork
 
 UPDATE_ROWS = 8  # an update costs about as much as this many rows
 PASS_MARGIN = 8  # a lone pass has no later ones to learn from whether helpers pay, so it must be larger

@@ -47,9 +47,9 @@ class CpuLayer(ABC):
         """Store the thread's gradient if this is its first block, else add to it; or give it to `update`."""
 
 
-def weight_block(spec: TaskSpec, layer: Layer, space: Hashable) -> Matrix:
-    """View a dense layer's part of a flat vector: (n_in + 1, n_out), biases last."""
-    return dense(space, spec.code, layer.n_in + 1, layer.n_out, layer.start)
+def weight_block(spec: TaskSpec, layer: Layer) -> Matrix:
+    """View a dense layer's part of the parameters: (n_in + 1, n_out), biases last."""
+    return dense("parameters", spec.code, layer.n_in + 1, layer.n_out, layer.start)
 
 
 class CpuDense(CpuLayer):
@@ -62,7 +62,7 @@ class CpuDense(CpuLayer):
 
     def __init__(self, signals: BlockSignals, layer: Dense, level: int) -> None:
         super().__init__(signals, layer, level)
-        self.W, self.rows = W, rows = weight_block(signals.spec, layer, "parameters"), signals.rows
+        self.W, self.rows = W, rows = weight_block(signals.spec, layer), signals.rows
         # Slicing the outputs cuts every row of W, and each core's prefetcher then runs into its neighbour's.
         self.by_inputs = rows * W.width <= W.height * (rows + OVERRUN_BYTES // W.size)
         self.extent = W.height if self.by_inputs else W.width
@@ -101,7 +101,7 @@ class CpuDense(CpuLayer):
         if signals.dropout:
             unit_keys = dense(("unit keys", layer.index), "I", 1, layer.units)
             signals.program.constant(unit_keys, dropout.unit_keys(layer.index, layer.units))
-            inputs = [signals.per_row("key", "I"), unit_keys, signals.dropout.share]
+            inputs = [signals.per_row("key", "I"), unit_keys, signals.dropout["dropout"]]
         a = signals.a(self.level + 1).columns(0, layer.units)
         outputs = [a, signals.delta(self.level + 1)] if learns else [a]
         self.apply_to_z(effect((fused.activate, layer.activation), inputs, outputs))

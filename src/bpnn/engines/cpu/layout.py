@@ -1,4 +1,4 @@
-"""The rule that fits a pass to the CPU: how many threads, how they share, the block size, and directions."""
+"""The rules that fit a pass to the CPU: threads and their shares, call and block sizes, and directions."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,13 @@ from bpnn.engines.cpu.codegen.values import SIZES
 from bpnn.engines.cpu.layers import implementations
 from bpnn.engines.cpu.matrix import dense
 from bpnn.engines.cpu.signals import TaskSpec
+from bpnn.nn.layers import Architecture
 
 THREAD_CYCLES = 4000  # the least work between two meetings that is worth a thread
 MOST_BLOCK_ROWS = 512
+HELPER_SHARES = 350  # starting and joining a thread costs as much as about half this many shares of work
+CALL_PRODUCTS = 2**32  # rows times weights in one call: about a tenth of a second, so Ctrl-C gets through
+SPARSE_INPUTS = 500  # a sparse row costs about as much as a dense one of this many
 
 
 class PassLayout(NamedTuple):
@@ -61,3 +65,21 @@ def _directions(spec: TaskSpec, rows: int, learns: bool) -> tuple[bool, ...]:
             for after in (False, True)
         ]
     return min(best)[1]
+
+
+def as_costly(spec: TaskSpec) -> TaskSpec:
+    """Return a dense task of about the same cost."""
+    n_inputs, *others = spec.architecture.sizes
+    if not spec.sparse_index or n_inputs <= SPARSE_INPUTS:
+        return spec
+    narrow = Architecture.mlp((SPARSE_INPUTS, *others), spec.architecture.activations)
+    return spec._replace(architecture=narrow)
+
+
+def rows_in_one_call(spec: TaskSpec) -> float:
+    return CALL_PRODUCTS / (as_costly(spec).architecture.n_parameters + 200)  # 200 for a row's other costs
+
+
+def threads_worth_starting(spec: TaskSpec, rows: int, learns: bool = True) -> int:
+    """For a call that takes so many rows forward, and back if it learns."""
+    return 1 + useful_threads(spec, rows, learns) // HELPER_SHARES

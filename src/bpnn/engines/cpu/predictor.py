@@ -6,10 +6,10 @@ from collections.abc import Hashable
 import numpy as np
 
 from bpnn.engines.cpu.codegen.target import CpuTarget
-from bpnn.engines.cpu.inputs import as_costly, input_arrays, rows_in_one_call, threads_worth_starting
 from bpnn.engines.cpu.kernels.steps import LOSS
+from bpnn.engines.cpu.layout import as_costly, rows_in_one_call, threads_worth_starting
 from bpnn.engines.cpu.plans import prediction_plan
-from bpnn.engines.cpu.program import Bound
+from bpnn.engines.cpu.program import Bound, input_arrays
 from bpnn.engines.cpu.signals import TaskSpec
 from bpnn.engines.interface import NotFiniteInput, require
 from bpnn.engines.threads import thread_limit
@@ -26,12 +26,12 @@ class _BoundPrediction:
 
     def __init__(self, spec: TaskSpec, arrays: dict[Hashable, Array], n_jobs: int | None) -> None:
         self.arrays, self.bound = arrays, Bound(prediction_plan(spec, _threads(spec, n_jobs)), arrays)
-        self.alarms = self.bound.view(self.bound.program.sums)[:, LOSS].tolist
+        self.nan_sums = self.bound.view(self.bound.program.sums)[:, LOSS].tolist
         self.is_small = self.bound.workspace.nbytes <= CACHED_WORKSPACE_BYTES
 
     def __call__(self) -> None:
         self.bound.run("predict")
-        if any(self.alarms()):
+        if any(self.nan_sums()):
             raise NotFiniteInput("X holds NaN or infinity.")
 
 

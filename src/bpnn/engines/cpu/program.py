@@ -11,7 +11,8 @@ from bpnn.engines.cpu.codegen.target import CpuTarget
 from bpnn.engines.cpu.kernels import control
 from bpnn.engines.cpu.matrix import LINE, Matrix, dense
 from bpnn.engines.cpu.thread_pool import ThreadPool, call_interruptibly, entry, give_way
-from bpnn.support.arrays import Array
+from bpnn.engines.interface import require
+from bpnn.support.arrays import Array, Inputs, is_sparse
 from bpnn.support.caching import cached_property
 from bpnn.support.ram import check_room
 
@@ -178,3 +179,19 @@ def address_of(array: Array) -> int:
 
 def allocate(size: int) -> Array:
     return np.empty(size, np.uint8)
+
+
+def input_arrays(X: Inputs, shape: tuple[int, int], dtype: np.dtype) -> tuple[dict[Hashable, Array], str]:
+    """Return X's arrays by space, copied only if they must be, and the code of its indices if it is CSR."""
+    require(X.shape == shape and 0 < shape[0] < 2**32, f"X has shape {X.shape}, not {shape}")
+    if not is_sparse(X):
+        return {"X": np.ascontiguousarray(X, dtype)}, ""
+    X = X.tocsr()
+    index = np.int32 if X.indices.dtype == X.indptr.dtype == np.int32 else np.int64
+    indices, starts = (np.ascontiguousarray(array, index) for array in (X.indices, X.indptr))
+    ascending = len(starts) == shape[0] + 1 and starts[0] >= 0 and np.diff(starts).min() >= 0
+    require(ascending and starts[-1] <= min(len(indices), len(X.data)), "X's row pointers are damaged")
+    used = indices[starts[0] : starts[-1]]
+    require(0 <= used.min(initial=0) <= used.max(initial=0) < shape[1], "X has column indices out of range")
+    data = np.ascontiguousarray(X.data, dtype)
+    return {"X": data, "indices": indices, "indptr": starts}, "I" if index is np.int32 else "q"

@@ -1,6 +1,6 @@
 """What a plan knows of its task, and the buffers that a block of rows passes through."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 from bpnn.engines.cpu.algebra import Algebra
@@ -26,11 +26,6 @@ class TaskSpec(NamedTuple):
         return dense(space, self.code, 1, self.architecture.n_parameters)
 
 
-class DropoutScalars(NamedTuple):
-    step_key: Matrix
-    share: Matrix
-
-
 class BlockSignals:
     """One block's signals, (rows, units), by level. Layer l reads level l and writes level l + 1.
 
@@ -45,7 +40,7 @@ class BlockSignals:
         self.along_samples, self.capacity, self.rows, self.ahead = along_samples, capacity, rows, ahead
         self.sizes = (spec.architecture.sizes[0], *(layer.n_out for layer in spec.architecture.layers))
         self.last = len(spec.architecture.layers)
-        self.dropout: DropoutScalars | None = None
+        self.dropout: Mapping[str, Matrix] | None = None  # the step's scalars, if it drops units
 
     def signal(self, name: str, level: int, width: int = 0) -> Matrix:
         width, turned = width or self.sizes[level], self.along_samples[level]

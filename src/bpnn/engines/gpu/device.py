@@ -22,7 +22,7 @@ UPLOAD_NUMBERS = 2**24  # converted on the host at a time
 # A capture is spoiled by another capture, and by memory or graphs being given back to CUDA while it lasts.
 # Launches take turns too, so that a kernel is compiled once; the interpreter is not thread-safe at all.
 DEVICE_LOCK = threading.RLock()
-_graphs: list[tuple[weakref.ref[Any], Any]] = []  # with their owners; dropped only by the holder of TURN
+_graphs: list[tuple[weakref.ref[Any], Any]] = []  # with their owners; dropped only by the holder of the lock
 
 
 def cublas_is_exact(dtype: np.dtype[Any]) -> bool:

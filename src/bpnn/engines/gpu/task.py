@@ -54,18 +54,13 @@ class GpuTask:
         loss, gradient = self.loss_and_gradient(parameters)
         with self.device.allocating(*what, "Use another solver"):
             matrix = torch.zeros((count, count), dtype=torch.float64, device=self.device.name)
-        for n_rows in self.each_block(parameters):
-            with self.device.using_cublas(*what, "Use another solver"):
-                for J in _jacobians(self._forward, n_rows):
-                    matrix.addmm_(J.T, J)
-        return loss, gradient, self.device.read(matrix).astype(self.dtype, copy=False)
-
-    def each_block(self, parameters: Array) -> Iterator[int]:
-        """Take each block of rows forward in turn, and yield its length."""
         self._write(self._forward, parameters)
         for start, n_rows in zip(*self._blocks, strict=True):
             self._forward.run(start[None], n_rows=n_rows)
-            yield int(n_rows)
+            with self.device.using_cublas(*what, "Use another solver"):
+                for J in _jacobians(self._forward, int(n_rows)):
+                    matrix.addmm_(J.T, J)
+        return loss, gradient, self.device.read(matrix).astype(self.dtype, copy=False)
 
     @cached_property
     def _blocks(self) -> tuple[Array, Array]:

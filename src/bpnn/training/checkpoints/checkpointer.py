@@ -1,21 +1,31 @@
-"""One file for each fit of a job: the state of its solver and monitor at the end of an epoch."""
+"""One file for each fit of a job: the state of its solver and monitor at the end of an epoch.
+
+A file holds JSON values with arrays among them, in safetensors. Reading one runs no code.
+"""
 
 import itertools
+import json
 import time
 import warnings
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
 
 from bpnn.errors import SettingError
 from bpnn.solvers.monitor import Checkpointer, Monitor, State
-from bpnn.support.arrays import digest
-from bpnn.training.checkpoints.storage import SUFFIX, read_state, write_state
+from bpnn.support.arrays import Array, digest
+from bpnn.support.files import replacing
 
 INTERVAL = 2.0  # the fewest seconds between two saves of a fit
 SAVING_SHARE = 0.01  # of the time, at most: a large state is saved less often
+SUFFIX = ".safetensors"
+ARRAY = "__array__"
 
 
 class CheckpointManager:
@@ -98,3 +108,39 @@ def _restore(monitor: Monitor, state: State) -> None:
     vars(monitor.best).update(state["best"])
     monitor.limits = replace(monitor.limits, max_time=state["max_time"])
     monitor.restart_clock()
+
+
+def write_state(path: Path, state: State, *, durable: bool = True) -> None:
+    arrays: dict[str, Array] = {}
+
+    def extract_array(value: Any) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        arrays[name := str(len(arrays))] = np.ascontiguousarray(value)
+        return {ARRAY: name}
+
+    text = json.dumps(state, default=extract_array)
+    content = save(arrays, {"state": text, "crc32": _checksum(text, arrays)})
+    with replacing(path, durable=durable) as temporary:
+        temporary.write_bytes(content)
+
+
+def read_state(path: Path) -> State | None:
+    """Return None if the file is missing or damaged."""
+    try:
+        with safe_open(path, "numpy") as file:
+            metadata = file.metadata() or {}
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except (FileNotFoundError, SafetensorError, TypeError):  # the last for a type that NumPy lacks
+        return None
+    text = metadata.get("state", "")
+    if metadata.get("crc32") != _checksum(text, arrays):
+        return None
+    return json.loads(text, object_hook=lambda value: arrays[value[ARRAY]] if ARRAY in value else value)
+
+
+def _checksum(text: str, arrays: Mapping[str, Array]) -> str:
+    checksum = zlib.crc32(text.encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(array.data, zlib.crc32(f"{name}{array.dtype}{array.shape}".encode(), checksum))
+    return str(checksum)

@@ -3,7 +3,7 @@
 import secrets
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,8 +14,7 @@ from bpnn.errors import SettingError
 from bpnn.solvers.monitor import State
 from bpnn.support.files import PathLike
 from bpnn.support.version import __version__
-from bpnn.training.checkpoints.checkpointer import CheckpointManager
-from bpnn.training.checkpoints.storage import SUFFIX, read_state, write_state
+from bpnn.training.checkpoints.checkpointer import SUFFIX, CheckpointManager, read_state, write_state
 
 HEADER, LOCK = f"bpnn-checkpoint{SUFFIX}", "bpnn-checkpoint.lock"
 AFRESH = "To start afresh, delete the folder or name another."
@@ -101,24 +100,18 @@ def checkpointing(path: PathLike, resume: bool, identity: Identity, drawn: State
             raise
 
 
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def _locked(folder: Path) -> AbstractContextManager[object]:
     from filelock import FileLock, Timeout
 
-    lock = FileLock(folder / LOCK)
     try:
         folder.mkdir(exist_ok=True)
-        lock.acquire(blocking=False)
+        return FileLock(folder / LOCK).acquire(blocking=False)
     except Timeout:
         raise SettingError(
             f"Another run is using the checkpoint {folder}. Wait for it to end, or name another folder."
         ) from None
     except OSError as error:
         raise SettingError(f"Cannot write {folder}: {error.strerror or error}.") from error
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def other_job(folder: PathLike, faults: Sequence[str]) -> SettingError:

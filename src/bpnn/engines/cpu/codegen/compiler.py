@@ -1,26 +1,36 @@
-"""Turns a kernel's emitting function into the address of machine code, by way of a cache on disk."""
+"""Turns a kernel's emitting function into the address of machine code, by way of a cache on disk.
+
+Each cached file is a checksum and then the code. A cache that is missing, damaged or read-only costs a
+compilation and nothing else.
+"""
 
 import hashlib
+import os
+import re
 import signal
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import llvmlite.binding as llvm
+from platformdirs import user_cache_path
 
 from bpnn import nn
-from bpnn.engines.cpu.codegen.cache import kernel_name, read_cached, write_cached
 from bpnn.engines.cpu.codegen.emitter import Emitter
 from bpnn.engines.cpu.codegen.target import CpuTarget, host
-from bpnn.support.forking import held_across_fork
+from bpnn.engines.threads import held_across_fork
+from bpnn.errors import BpnnError
+from bpnn.support.files import replacing
 from bpnn.support.version import __version__
 
 Kernel = Callable[..., None]  # (Emitter, *choices)
 
 _lock = held_across_fork(threading.RLock())  # a child must not inherit half a compilation
+MOST_KERNELS = 16_384  # about 70 MB; a fit uses some dozens
+_CACHE_FILE = re.compile(r"(\.bpnn-\d+-)?kernel_[0-9a-f]{32}")  # the folder may hold other files too
 
 
 @cache
@@ -72,10 +82,6 @@ def optimised(target: CpuTarget, name: str, kernel: Kernel, *choices: Hashable) 
 
 @cache
 def _machine(target: CpuTarget) -> llvm.TargetMachine:
-    return _new_machine(target)
-
-
-def _new_machine(target: CpuTarget) -> llvm.TargetMachine:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     return llvm.Target.from_triple(target.triple).create_target_machine(target.cpu, target.features, jit=True)
@@ -84,7 +90,7 @@ def _new_machine(target: CpuTarget) -> llvm.TargetMachine:
 @cache
 def _loader() -> llvm.ExecutionEngine:
     # It takes ownership of its machine, so it gets one of its own.
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _new_machine(host()))
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine.__wrapped__(host()))
 
 
 def _spelled(choice: Any) -> str:
@@ -102,3 +108,42 @@ def _toolchain() -> str:
 
 
 _TOOLCHAIN = _toolchain()  # now, while the files are those that were imported: an upgrade may replace them
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("BPNN_CACHE_DIR") or user_cache_path("bpnn", appauthor=False))
+
+
+def kernel_name(key: str) -> str:
+    return "kernel_" + hashlib.sha256(key.encode()).hexdigest()[:32]
+
+
+def read_cached(name: str) -> bytes | None:
+    with suppress(OSError):
+        stored = (cache_folder() / name).read_bytes()
+        if stored[:32] == _checksum(name, stored[32:]):
+            return stored[32:]
+    return None
+
+
+def write_cached(name: str, code: bytes) -> None:
+    with suppress(OSError, BpnnError):
+        (folder := cache_folder()).mkdir(mode=0o700, parents=True, exist_ok=True)
+        _prune(folder)
+        with replacing(folder / name, durable=False) as temporary:
+            temporary.write_bytes(_checksum(name, code) + code)
+
+
+def _checksum(name: str, code: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + code).digest()
+
+
+@cache  # once a process
+def _prune(folder: Path) -> None:
+    """Halve a full cache. Those longest unused go, which are first of all those of earlier releases."""
+    with suppress(OSError):  # another process is at it too, or the folder is read-only
+        kernels = [entry for entry in os.scandir(folder) if _CACHE_FILE.fullmatch(entry.name)]
+        if len(kernels) > MOST_KERNELS:
+            kernels.sort(key=lambda entry: max(entry.stat().st_atime, entry.stat().st_mtime))
+            for entry in kernels[: -MOST_KERNELS // 2]:
+                Path(entry).unlink(missing_ok=True)
