@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from bpnn.dropin.fitting import Checkpointing, FitRun
 from bpnn.dropin.inputs import in_dtype, not_finite, read_inputs, read_targets, read_weights
-from bpnn.dropin.record import start_record
+from bpnn.dropin.record import reset_training
 from bpnn.dropin.settings import SharedSettings, check_settings, hidden_sizes
 from bpnn.dropin.warm_start import WarmStartState, fingerprint
 from bpnn.dropin.weights import WeightBinding, converted, describe, draw_parameters, signature
@@ -40,8 +40,9 @@ def learns_in_steps(model: Any) -> bool:
 
 class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
     _kind: ClassVar[str]  # its name in a model file
+    _warm_start_state: WarmStartState
     _binding: WeightBinding | None = None
-    _cut_short: Path | None = None  # the checkpoint of the last fit, if that began cold and was interrupted
+    _unfinished_checkpoint: Path | None = None  # of the last fit, if that began cold and was interrupted
 
     def fit(
         self,
@@ -106,7 +107,7 @@ class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__())
         state.pop("_binding", None)
-        state.pop("_cut_short", None)
+        state.pop("_unfinished_checkpoint", None)
         if "_warm_start_state" in state:  # row numbers would make the pickle grow with the data
             state["_warm_start_state"] = state["_warm_start_state"].copy(with_row_numbers=self.warm_start)
         return state
@@ -157,17 +158,19 @@ class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
         if partial and self.early_stopping:
             raise SettingError("partial_fit does not support early_stopping=True. Turn it off, or use fit.")
         cold = not (self.__sklearn_is_fitted__() and (partial or self.warm_start))
-        if checkpointing and checkpointing.resume and checkpointing.folder == self._cut_short:
+        if checkpointing and checkpointing.resume and checkpointing.folder == self._unfinished_checkpoint:
             cold = True  # its present weights are no warm start, but the half-trained ones
         before = self.__dict__.copy()
         try:
             if cold:
-                self._forget(known)
+                self.__dict__.pop("classes_", None)
+                self.__dict__.update(known)
+                reset_training(self)
             fit = self._prepare(data, val_data, cold, partial, checkpointing)
         except BaseException:  # refused input leaves an earlier model as it was
             self.__dict__ = before
             raise
-        self.__dict__.pop("_cut_short", None)
+        self.__dict__.pop("_unfinished_checkpoint", None)
         try:
             fit.run(int(self.restarts) if cold and not partial else 1, self._rebind)
         except DivergenceError:
@@ -177,19 +180,13 @@ class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
         except KeyboardInterrupt:
             self.stop_reason_ = "interrupted"
             if checkpointing and cold:
-                self._cut_short = checkpointing.folder
+                self._unfinished_checkpoint = checkpointing.folder
             raise
         except Exception:
             if cold and not self.loss_curve_:  # the solver refused the job
                 self.__dict__ = before
             raise
         return self
-
-    def _forget(self, known: dict[str, Any]) -> None:
-        self.__dict__.pop("classes_", None)
-        self.__dict__.update(known)
-        self._warm_start_state = WarmStartState()
-        start_record(self)
 
     def _prepare(
         self,
@@ -251,11 +248,8 @@ class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
         sizes = (self.n_features_in_, *hidden_sizes(self.hidden_layer_sizes), self.n_outputs_)
         (architecture := describe(self, sizes)).check_room_to_train(dtype)
         start = draw_parameters(sizes, self.activation, rng, drawn_as).astype(dtype, copy=False)
-        self._binding = WeightBinding.owning(
-            self, Perceptron(architecture, start, n_jobs=check_n_jobs(self.n_jobs))
-        )
         self.n_layers_ = len(sizes)
-        return self._binding
+        return self._own(Perceptron(architecture, start, n_jobs=check_n_jobs(self.n_jobs)))
 
     def _resume(self) -> WeightBinding:
         """Make the present weights ready for more training."""
@@ -267,12 +261,11 @@ class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
                 "Set it back, or start afresh with warm_start=False and fit."
             )
         if self.solver in FULL_BATCH_SOLVERS:
-            binding = self._binding = WeightBinding.owning(self, converted(binding.perceptron, np.float64))
+            binding = self._own(converted(binding.perceptron, np.float64))
         elif binding.given and not binding.takes_updates:
-            binding = self._binding = WeightBinding.owning(self, binding.perceptron)
+            binding = self._own(binding.perceptron)
         if "_warm_start_state" not in self.__dict__:  # weights set by hand
-            self._warm_start_state = WarmStartState()
-            start_record(self)
+            reset_training(self)
         return binding
 
     def _outputs(self, X: Any, convert: Callable[[Array], Array] | None = None) -> Array:
@@ -306,15 +299,21 @@ class BaseMLP(SharedSettings, BaseEstimator):  # type: ignore[misc]
             binding.copy_in()
         return binding
 
+    def _own(self, perceptron: Perceptron) -> WeightBinding:
+        """Make the perceptron's views the estimator's weights."""
+        self.coefs_, self.intercepts_ = list(perceptron.weights), list(perceptron.biases)
+        self._binding = WeightBinding(self, perceptron)
+        return self._binding
+
     def _rebind(self, training: WeightBinding) -> WeightBinding:
         """Copy weights that were replaced in mid-fit into the perceptron that is being trained."""
         if (binding := self._current()) is not training:
             training.perceptron.parameters[:] = binding.perceptron.parameters
-            binding = self._binding = WeightBinding.owning(self, training.perceptron)
+            binding = self._own(training.perceptron)
         return binding
 
     def _take_over_weights(self) -> None:
         """Replace arrays that came from a file or another estimator by writable ones of its own."""
-        self._binding = WeightBinding.owning(self, WeightBinding.following(self).perceptron)
+        self._own(WeightBinding.following(self).perceptron)
         if "_warm_start_state" in self.__dict__:
             self._warm_start_state = self._warm_start_state.copy()

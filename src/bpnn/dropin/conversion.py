@@ -10,8 +10,7 @@ from sklearn.base import is_classifier
 from sklearn.preprocessing import LabelBinarizer
 from sklearn.utils.validation import check_is_fitted
 
-from bpnn.dropin.record import start_record
-from bpnn.dropin.warm_start import WarmStartState
+from bpnn.dropin.record import reset_training
 from bpnn.errors import SettingError
 
 Model = TypeVar("Model", bound=Any)
@@ -52,11 +51,10 @@ def from_sklearn(cls: type[Model], theirs: Any) -> Model:
         raise SettingError(f"from_sklearn needs scikit-learn's {kind.__name__}; got {type(theirs)}.")
     check_is_fitted(theirs)
     model.set_params(**_shared_settings(theirs, model))
-    start_record(model)
+    reset_training(model)
     _copy_fitted(theirs, model)
     if is_classifier(model):
         model._sparse_labels = bool(theirs._label_binarizer.sparse_input_)
-    model._warm_start_state = WarmStartState()
     model._take_over_weights()
     return model
 

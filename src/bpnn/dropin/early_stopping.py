@@ -44,10 +44,8 @@ def accuracy(rows: Rows) -> Scorer:
         right = outputs.argmax(axis=1) == truth if is_multiclass else (outputs > 0.5) == truth
         if not is_multiclass and truth.shape[1] > 1:
             right = right.all(axis=1)
-        return (
-            float(np.count_nonzero(right) if weight is None else weight[right.ravel()].sum(dtype=float))
-            / total
-        )
+        hits = np.count_nonzero(right) if weight is None else weight[right.ravel()].sum(dtype=float)
+        return float(hits) / total
 
     return score
 

@@ -94,7 +94,7 @@ class FitRun:
         """`rebind` takes up a callback's edits of the weights."""
         record = Record(self.model, self.n_rows if self.descends else 0, self.validation is not None)
         shuffles = self.descends and self.model.shuffle
-        rng, give_back = _borrow(self.rng) if shuffles and self._would_hold_up_others() else (self.rng, None)
+        rng, give_back = _borrow(self.rng) if shuffles and self._would_block_others() else (self.rng, None)
         try:
             self._train(rng, record, restarts, rebind)
         finally:
@@ -112,7 +112,7 @@ class FitRun:
                 rng.shuffle(order)
         record.conclude(self.partial, self.state)
 
-    def _would_hold_up_others(self) -> bool:
+    def _would_block_others(self) -> bool:
         """Shuffling locks its generator, and other threads may be waiting for NumPy's global one."""
         if self.model.random_state is not None or self.partial or self.batch_size == self.n_rows:
             return False
@@ -159,22 +159,12 @@ class FitRun:
             patience=model.n_iter_no_change + 1 if self.descends or validation else math.inf,
             tolerance=float(model.tol),
         )
-        score, callback = (
-            validation and self.make_scorer(validation),
-            None if model.callback is None else call_back,
-        )
-        progress = (lambda _: record.update()) if model.verbose else None
-        builder = FitBuilder(
-            self.cost,
-            self.rows,
-            limits,
-            validation,
-            score,
-            model.device,
-            self.checkpoints,
-            callback,
-            progress,
-        )
+        score = validation and self.make_scorer(validation)
+        builder = FitBuilder(self.cost, self.rows, limits, validation, score, model.device, self.checkpoints)
+        if model.callback is not None:
+            builder = builder._replace(callback=call_back)
+        if model.verbose:
+            builder = builder._replace(progress=lambda _: record.update())
         _, solver, record.monitor = builder.train(network, make_solver, restarts, draw)
         if restarts > 1:
             self.state.best, self.state.first_rate = record.monitor.best, model.learning_rate_init
@@ -191,12 +181,8 @@ class FitRun:
             descent.learning_rate = state.first_rate = rate
         if model.dropout and not descent.dropout:
             descent.dropout_seed = int(rng.randint(2**32, dtype=np.uint32))
-        descent.optimizer, descent.batch_size, descent.dropout = (
-            optimizer,
-            self.batch_size,
-            float(model.dropout),
-        )
-        descent.bf16 = bool(model.precision)
+        descent.optimizer, descent.batch_size = optimizer, self.batch_size
+        descent.dropout, descent.bf16 = float(model.dropout), bool(model.precision)
         descent.shuffler = rng if model.shuffle else None
         descent.lowest_rate = LOWEST_ADAPTIVE_RATE if plan == "adaptive" else None
         if plan == "invscaling":

@@ -24,7 +24,8 @@ NON_FINITE = (
 )
 
 
-def start_record(model: Any) -> None:
+def reset_training(model: Any) -> None:
+    model._warm_start_state = WarmStartState()
     model.n_iter_, model.t_, model.loss_, model.loss_curve_ = 0, 0, math.nan, []
     model.best_loss_ = model.validation_scores_ = model.best_validation_score_ = None
     model.stop_reason_, model.solver_details_ = "", {}

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 from sklearn.base import is_classifier
 
+from bpnn.dropin.record import reset_training
 from bpnn.dropin.settings import WHOLE, check_settings, hidden_sizes
-from bpnn.dropin.warm_start import WarmStartState
 from bpnn.dropin.weights import OUTPUT_NAMES, WeightBinding, describe
 from bpnn.storage.model_file import Description, restore_perceptron, store_perceptron, write_model
 from bpnn.support.arrays import Array
@@ -56,6 +56,7 @@ def restore(cls: type[Model], description: Description, arrays: dict[str, Array]
     model = cls(**_restore_settings(description["settings"]))
     check_settings(model)
     perceptron = restore_perceptron(description["network"], arrays, n_jobs=check_n_jobs(model.n_jobs))
+    reset_training(model)
     sizes, activations = perceptron.architecture.sizes, perceptron.architecture.activations
     model.n_features_in_, model.n_outputs_, model.n_layers_ = sizes[0], sizes[-1], len(sizes)
     model.out_activation_ = {ours: theirs for theirs, ours in OUTPUT_NAMES.items()}[activations[-1]]
@@ -70,17 +71,13 @@ def restore(cls: type[Model], description: Description, arrays: dict[str, Array]
     for name in arrays.keys() & {*NUMBERS, *CURVES}:
         if arrays[name].dtype != float or arrays[name].ndim != 1:
             raise ValueError(f"its {name} is not a list of numbers")
-    for name in NUMBERS:
-        setattr(model, f"{name}_", arrays[name].item() if name in arrays else None)
-    for name in CURVES:
-        setattr(model, f"{name}_", list(map(float, arrays[name])) if name in arrays else None)
-    model.loss_curve_ = model.loss_curve_ or []
+        setattr(model, f"{name}_", arrays[name].item() if name in NUMBERS else arrays[name].tolist())
     model.n_iter_, model.t_ = int(description["iterations"]), int(description["rows_seen"])
     model.stop_reason_ = str(description["stop_reason"])
     model.solver_details_ = dict(description["solver_details"])
     if not all(map(math.isfinite, model.solver_details_.values())):
         raise ValueError("its solver's details are not finite numbers")
-    model._warm_start_state, model._binding = WarmStartState(), WeightBinding.owning(model, perceptron)
+    model._own(perceptron)
     return model
 
 

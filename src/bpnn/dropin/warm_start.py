@@ -53,21 +53,17 @@ class WarmStartState:
         data = fingerprint(rows, validation, fraction)
         if data != self.data or (fraction is not None and self.split is None):
             self.start_on(data, None if fraction is None else draw_split(rows, fraction, stratify, rng))
-        return (
-            (rows, validation) if self.split is None else (rows.take(self.split[0]), rows.take(self.split[1]))
-        )
+        if self.split is None:
+            return rows, validation
+        return rows.take(self.split[0]), rows.take(self.split[1])
 
     def copy(self, with_row_numbers: bool = True) -> "WarmStartState":
         """Return a copy whose arrays are its own, aligned and writable, however they were loaded."""
-        descent = self.descent and replace(
-            self.descent,
-            state=tuple(map(aligned_copy, self.descent.state)),
-            order=np.array(self.descent.order)
-            if with_row_numbers and self.descent.order is not None
-            else None,
-            shuffler=None,  # these two belong to a call, and a callback may copy the model during one
-            schedule=None,
-        )
+        if descent := self.descent:
+            order = np.array(descent.order) if with_row_numbers and descent.order is not None else None
+            moments = tuple(map(aligned_copy, descent.state))
+            # The shuffler and the schedule belong to a call, and a callback may copy the model during one.
+            descent = replace(descent, state=moments, order=order, shuffler=None, schedule=None)
         split = self.split if with_row_numbers else None
         seeded, best = copy.deepcopy(self.seeded), replace(self.best)
         return replace(self, seeded=seeded, descent=descent, best=best, split=split)

@@ -57,12 +57,6 @@ class WeightBinding:
         self.is_float32 = perceptron.parameters.dtype == FLOAT32
 
     @classmethod
-    def owning(cls, model: Any, perceptron: Perceptron) -> "WeightBinding":
-        """Make the perceptron's views the estimator's weights."""
-        model.coefs_, model.intercepts_ = list(perceptron.weights), list(perceptron.biases)
-        return cls(model, perceptron)
-
-    @classmethod
     def following(cls, model: Any) -> "WeightBinding":
         """Build a new perceptron: the user may hold views of the old one, to put back later."""
         if not (isinstance(model.coefs_, list) and isinstance(model.intercepts_, list)):

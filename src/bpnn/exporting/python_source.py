@@ -40,7 +40,7 @@ def render(model: ModelGraph) -> str:
     usage = "    Y = predict(X)    one row of X and of Y a sample"
     header = [origin(model), "", usage, "", *statement(model, "X[:, {}]".format, "Y[:, {}]".format)]
     block = max(1, BLOCK_VALUES // sum(step.size for step in graph.steps))
-    packs = any(table.values.size > LONGEST_LITERAL for table in graph.tables.values())
+    packs = any(values.size > LONGEST_LITERAL for _, values in graph.tables.values())
     parts = [
         "\n".join([*commented("#", header), "", *["import base64\n"] * packs, "import numpy as np", ""])
         + _names(model),

@@ -1,9 +1,10 @@
 """What a model computes for one row, as a graph of vectors. Six kinds of step are enough for any model."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from itertools import accumulate
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
@@ -107,33 +108,23 @@ def titled(vector: Vector, name: str, title: str = "") -> Vector:
     return vector
 
 
-class NamedArray(NamedTuple):
-    """An array that source code must hold."""
-
-    name: str
-    values: Array
-
-
-@dataclass
 class SortedGraph:
     """The steps that lead to a result, in order, with a distinct name for everything in them."""
 
-    result: Vector
-    steps: list[Vector] = field(default_factory=list)  # no Input and no Constant
-    names: dict[Vector, str] = field(default_factory=dict)
-    helpers: dict[Function, str] = field(default_factory=dict)
-    tables: dict[tuple[str, tuple[int, ...], bytes], NamedArray] = field(default_factory=dict)
-    _taken: dict[str, int] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        self._visit(self.result)
+    def __init__(self, result: Vector) -> None:
+        self.steps: list[Vector] = []  # no Input and no ConstantVector
+        self.names: dict[Vector, str] = {}
+        self.helpers: dict[Function, str] = {}
+        self.tables: dict[object, tuple[str, Array]] = {}  # the arrays that source code must hold, named
+        self._taken = Counter[str]()
+        self._visit(result)
 
     def table(self, values: Array, name: str) -> str:
         """Return the name under which `tables` holds these values."""
         key = (values.dtype.str, values.shape, values.tobytes())
         if key not in self.tables:
-            self.tables[key] = NamedArray(self._distinct(name), values)
-        return self.tables[key].name
+            self.tables[key] = self._distinct(name), values
+        return self.tables[key][0]
 
     def layer_tables(self, step: Affine) -> tuple[str, str]:
         name = self.names[step]
@@ -164,5 +155,5 @@ class SortedGraph:
             self.steps.append(vector)
 
     def _distinct(self, name: str) -> str:
-        self._taken[name] = count = self._taken.get(name, 0) + 1
-        return name if count == 1 else f"{name}_{count}"
+        self._taken[name] += 1
+        return name if self._taken[name] == 1 else f"{name}_{self._taken[name]}"

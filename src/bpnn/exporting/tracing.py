@@ -9,7 +9,7 @@ import dataclasses
 import inspect
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from functools import partial, partialmethod
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -85,13 +85,7 @@ class Traced(NDArrayOperatorsMixin):
         raised = self if min is None else np.maximum(self, min)
         return raised if max is None else np.minimum(raised, max)
 
-    def sum(self, axis: int, keepdims: bool = False) -> "Traced":
-        return self._total("add", axis, keepdims)
-
-    def max(self, axis: int, keepdims: bool = False) -> "Traced":
-        return self._total("maximum", axis, keepdims)
-
-    def _total(self, operation: Literal["add", "maximum"], axis: int, keepdims: bool) -> "Traced":
+    def _total(self, operation: Literal["add", "maximum"], axis: int, keepdims: bool = False) -> "Traced":
         assert self.ndim == 2 and axis in (1, -1)
         source = gather(self.expressions)
         if not source.name:
@@ -99,6 +93,8 @@ class Traced(NDArrayOperatorsMixin):
         total = Total(1, [source], operation=operation, name="s" if operation == "add" else "m", precise=True)
         self.cells[...] = Traced.of(source).cells  # so that later uses do not work them out again
         return Traced.of(total) if keepdims else Traced.of(total)[:, 0]
+
+    sum, max = partialmethod(_total, "add"), partialmethod(_total, "maximum")
 
 
 def _cells(array: Any) -> Array:

@@ -47,7 +47,7 @@ class Network:
     device: "cuda" trains on an NVIDIA GPU. Everything else runs on the CPU.
     """
 
-    _cut_short: Path | None = None  # the checkpoint of the last training, unless that ran to its end
+    _unfinished_checkpoint: Path | None = None  # of the last training, unless that ran to its end
 
     def __init__(
         self,
@@ -294,20 +294,20 @@ class Network:
         """Go back to the weights and the generator that the checkpoint's first run began with."""
         check_resume(path, resume)
         if path is None:
-            self._cut_short = None
+            self._unfinished_checkpoint = None
             yield None
             return
         parameters = self._perceptron.parameters
         drawn = {"start": parameters, "generator": self._rng.get_state(legacy=False)}
         with checkpointing(path, resume, identify(), drawn) as checkpoint:
-            may_differ = self._seed is None or self._cut_short == checkpoint.folder
+            may_differ = self._seed is None or self._unfinished_checkpoint == checkpoint.folder
             if not (may_differ or np.array_equal(parameters, checkpoint.drawn["start"])):
                 raise other_job(path, ["the starting weights changed"])
             parameters[:] = checkpoint.drawn["start"]
             self._rng.set_state(checkpoint.drawn["generator"])
-            self._cut_short = checkpoint.folder
+            self._unfinished_checkpoint = checkpoint.folder
             yield checkpoint.manager()
-            self._cut_short = None
+            self._unfinished_checkpoint = None
 
     @property
     def _settings(self) -> dict[str, Any]:

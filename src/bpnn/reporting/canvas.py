@@ -44,11 +44,8 @@ def inline_svg(figure: Figure, name: str) -> Markup:
     svg = re.sub(r'<g id="[^"<>]*">', "<g>", svg[svg.index("<svg") :])
 
     def renamed(tag: re.Match[str]) -> str:
-        shorter = (
-            re.sub(r"(\.\d\d)\d+(?=[ \n\"])", r"\1", tag[0])
-            if " d=" in tag[0] or "<use" in tag[0]
-            else tag[0]
-        )
+        is_drawing = " d=" in tag[0] or "<use" in tag[0]
+        shorter = re.sub(r"(\.\d\d)\d+(?=[ \n\"])", r"\1", tag[0]) if is_drawing else tag[0]
         return re.sub(r'( id="|href="#|url\(#)', rf"\g<1>{name}-", shorter)
 
     return Markup(re.sub(r"<[^<>]+>", renamed, svg))

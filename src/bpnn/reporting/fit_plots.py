@@ -1,4 +1,4 @@
-"""How well a scored's predictions match the truth. Each function draws one target on the axes given."""
+"""How well a model's predictions match the truth. Each function draws one target on the axes given."""
 
 import numpy as np
 from matplotlib.axes import Axes

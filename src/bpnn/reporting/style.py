@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from rich.cells import cell_len, set_cell_size
 
 from bpnn.support.wording import harmless
@@ -35,7 +35,7 @@ def plain(ax: Axes, x_label: str = "", y_label: str = "", grid: Any = "both") ->
 def few_ticks(*axes: Any, most: int = 6, whole: bool = False) -> None:
     for axis in axes:
         axis.set_major_locator(MaxNLocator(most, steps=[1, 2, 5, 10], integer=whole))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
+        axis.set_major_formatter(_tick)
 
 
 def name_ticks(ax: Axes, places: Any, names: Sequence[str], room: int) -> None:
@@ -49,16 +49,15 @@ def logarithmic(ax: Axes, which: str, low: float, high: float) -> None:
     getattr(ax, f"set_{which}scale")("log")
     axis = getattr(ax, f"{which}axis")
     axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 300 * low else (1,), numticks=8))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
+    axis.set_major_formatter(_tick)
     axis.set_minor_formatter(NullFormatter())
 
 
-def _tick(value: float) -> str:
+def _tick(value: float, _position: int) -> str:
     text = f"{value:z,.14g}" if abs(value) >= 1e4 else f"{value:z.14g}"
     if abs(value) >= 1e7:
-        text = min(
-            text, np.format_float_scientific(value, 13, trim="-", exp_digits=1).replace("+", ""), key=len
-        )
+        scientific = np.format_float_scientific(value, 13, trim="-", exp_digits=1).replace("+", "")
+        text = min(text, scientific, key=len)
     return text.replace("-", "−")
 
 

@@ -88,5 +88,5 @@ def replacing(path: PathLike, *, durable: bool = True) -> Iterator[Path]:
         finally:
             temporary.unlink(missing_ok=True)
     except OSError as error:
-        kept = " The earlier file is unchanged." if os.path.isfile(path) else ""  # noqa: PTH113 (never raises)
-        raise SettingError(f"Cannot write {path}: {error.strerror or error}.{kept}") from error
+        note = " The earlier file is unchanged." if os.path.isfile(path) else ""  # noqa: PTH113 (never raises)
+        raise SettingError(f"Cannot write {path}: {error.strerror or error}.{note}") from error

@@ -2,6 +2,7 @@
 
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -14,17 +15,12 @@ def prefetch(items: Iterable[T]) -> Generator[T, None, None]:
     `items`. Use `contextlib.closing` where the loop over it may end early.
     """
     source = iter(items)
-
-    def one() -> list[T]:
-        for item in source:
-            return [item]
-        return []
-
     try:
         with ThreadPoolExecutor(1, "bpnn-prefetch") as pool:
-            made = one()  # the first is often the slowest, and here Ctrl-C need not wait for it
+            # The first is often the slowest, and here Ctrl-C need not wait for it.
+            made = list(islice(source, 1))
             while made:
-                coming = pool.submit(one)
+                coming = pool.submit(list, islice(source, 1))
                 yield made.pop()  # so that only the caller keeps it alive
                 made = coming.result()
     finally:

@@ -96,6 +96,10 @@ def mask(flags: Cells) -> NDArray[np.bool_]:
     return np.asarray(pc.fill_null(flags, False))
 
 
+def is_filled(cells: Cells) -> NDArray[np.bool_]:
+    return mask(pc.is_valid(trimmed(cells) if is_text(cells) else cells))
+
+
 def cast_or_none(cells: Cells, *types: Cells) -> Cells | None:
     """Return the cells as the first of these types that all of them fit."""
     for wanted in types:

@@ -121,9 +121,9 @@ def _ends_in_summary(block: RawBlock, values: Sequence[Cells]) -> bool:
     if len(rows) < 2:
         return False
     n_rows, first = above.n_rows + len(rows), above.first_row or rows[0]
-    is_set_apart = n_rows > 2 and rows[-1] - rows[-2] > 1 and rows[-2] - first == n_rows - 2
+    follows_gap = n_rows > 2 and rows[-1] - rows[-2] > 1 and rows[-2] - first == n_rows - 2
     own = [(cells, j) for cells, j in zip(values, layout.positions, strict=True) if j not in layout.constants]
-    if what := unlabelled_summary([cells for cells, _ in own], [above.sums[j] for _, j in own], is_set_apart):
+    if what := unlabelled_summary([cells for cells, _ in own], [above.sums[j] for _, j in own], follows_gap):
         block.finder.summary = f"Skipped row {rows[-1]}: it holds the {what} of the rows above."
     return bool(what)
 

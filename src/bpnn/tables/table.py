@@ -14,7 +14,6 @@ from bpnn.tables.cell_types.dates import local_times
 from bpnn.tables.cells import Cells, Indices, Kind
 from bpnn.tables.layout import TableLayout
 from bpnn.tables.names import find_column, match_names
-from bpnn.tables.wording import file_in_words as file_in_words  # SHIM
 
 
 @dataclass(frozen=True)
@@ -41,9 +40,8 @@ class Table:
         """Return the column with this name (exact, else ignoring case, padding and _) or position from 1."""
         wanted, names = str(name_or_position), self.layout.names
         if (found := wanted if wanted in self.kinds else find_column(wanted, names)) is None:
-            hint = (
-                suggestion(wanted, names) or f" Its columns are {listed([repr(n) for n in names], most=30)}."
-            )
+            quoted = listed(list(map(repr, names)), most=30)
+            hint = suggestion(wanted, names) or f" Its columns are {quoted}."
             raise DataError(f"{self.path} has no column {name_or_position!r}.{hint}")
         return found
 

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bpnn.support.wording import left_out_in_words as left_out_in_words  # SHIM
-from bpnn.support.wording import listed as listed
+from bpnn.support.wording import listed
 from bpnn.tables.cells import Indices
 
 

@@ -10,7 +10,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bpnn.tables.cell_types.numbers import parse_numbers
-from bpnn.tables.cells import TAIL_ROWS, TEXT, Cells, Indices, count, is_number, is_text, mask, trimmed
+from bpnn.tables.cells import (
+    TAIL_ROWS,
+    TEXT,
+    Cells,
+    Indices,
+    count,
+    is_filled,
+    is_number,
+    is_text,
+    mask,
+    trimmed,
+)
 from bpnn.tables.names import tidy
 from bpnn.tables.patterns import PLAIN, is_value
 from bpnn.tables.structure.header import Row, TableHeader, filled, tally
@@ -144,7 +155,7 @@ def _odd_rows(columns: list[Cells], top: TableHeader) -> dict[int, Row]:
     numbers = [cells for cells in columns if not is_text(cells)]
     odd = np.zeros(size, bool)
     if all(cells.null_count for cells in numbers):
-        counts = sum(mask(pc.is_valid(trimmed(c) if is_text(c) else c)).astype(np.int32) for c in columns)
+        counts = sum(is_filled(cells).astype(np.int32) for cells in columns)
         odd |= counts <= (len(columns) > 1)
     for row in top.headers:
         named = [j for j, cell in enumerate(row) if cell]

@@ -7,13 +7,12 @@ from pathlib import Path
 from statistics import mode
 
 import numpy as np
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bpnn.errors import DataError
 from bpnn.support.wording import listed
 from bpnn.tables import limits
-from bpnn.tables.cells import CellGrid, Cells, Indices, NoRowsError, is_text, mask, padded, trimmed
+from bpnn.tables.cells import CellGrid, Cells, Indices, NoRowsError, is_filled, padded
 from bpnn.tables.layout import Origin, TableLayout
 from bpnn.tables.names import tidy
 from bpnn.tables.patterns import PLAIN
@@ -94,7 +93,7 @@ class StructureFinder:
         """Choose the table's columns, and take out of `keep` the rows that are filled only beside them."""
         named = _named(top)
         for j in set(range(len(columns))) - named:
-            if (filled := _filled_rows(columns[j], keep)).any():
+            if (filled := is_filled(columns[j]) & keep).any():
                 self._filled[j] += int(filled.sum())
                 self._first_filled.setdefault(j, first_row + int(filled.argmax()))
         if grid.separator:
@@ -107,7 +106,7 @@ class StructureFinder:
             pairs = zip(self._positions, self._names, strict=True)
             self._titles = [written[j] if j < len(written) else name for j, name in pairs]
         if self._filled.keys() - set(self._positions):
-            own = [_filled_rows(columns[j], keep) for j in self._positions if j < len(columns)]
+            own = [is_filled(columns[j]) for j in self._positions if j < len(columns)]
             keep &= np.any(own, axis=0)
 
     def _chosen(self, top: TableHeader) -> list[int]:
@@ -144,11 +143,9 @@ class StructureFinder:
                 rows, at_end = np.split(rows, [np.searchsorted(rows, data_rows[-1] if len(data_rows) else 0)])
                 self._blank_end.add(at_end + first_row)
             self._skipped[what].add(rows + first_row)
-        if len(data_rows):
+        if len(data_rows) and grid.short_rows:
             short = [row for row, length in grid.short_rows.items() if length <= self._positions[-1]]
-            self._short.add(
-                np.intersect1d(short, data_rows + first_row).astype(np.int64) if short else data_rows[:0]
-            )
+            self._short.add(np.intersect1d(short, data_rows + first_row).astype(np.int64))
 
     def notes(self) -> Iterator[str]:
         """Say what was skipped, after the last grid."""
@@ -200,10 +197,6 @@ def _named(top: TableHeader) -> set[int]:
 def _could_be_data(top: TableHeader) -> bool:
     values, words = tally(top.headers[0], top.units)
     return values > 0 and words <= 1 and len(top.headers) == 1
-
-
-def _filled_rows(cells: Cells, keep: NDArray[np.bool_]) -> NDArray[np.bool_]:
-    return mask(pc.is_valid(trimmed(cells) if is_text(cells) else cells)) & keep
 
 
 def _plain_columns(grid: CellGrid, top: TableHeader) -> set[int]:

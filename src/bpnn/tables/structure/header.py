@@ -109,10 +109,10 @@ def _first_row(rows: dict[int, Row], wide: list[int], units: dict[int, str]) -> 
             break
         values, words = tally(rows[i], units)
         longer = filled(rows[i]) - filled(rows[first])
-        set_apart = longer > 0 or (longer == 0 and (i - 1 not in rows or rows[first][0].endswith(":")))
+        stands_out = longer > 0 or (longer == 0 and (i - 1 not in rows or rows[first][0].endswith(":")))
         followed = any(_is_data(rows[k], units) for k in (i + 1, i + 2) if k in rows)
         names = words > values and followed if units else longer > 0 and i - 1 not in rows
-        if names and set_apart and rows[i] != rows[first]:
+        if names and stands_out and rows[i] != rows[first]:
             first = i
     return first
 

@@ -68,14 +68,14 @@ def sums_up(word: str, pairs: Sequence[tuple[float, ColumnStats]]) -> bool:
     return word in _MEANS and bool(means) and all(means)
 
 
-def unlabelled_summary(columns: Sequence[Cells], earlier: Sequence[ColumnStats], is_set_apart: bool) -> str:
+def unlabelled_summary(columns: Sequence[Cells], earlier: Sequence[ColumnStats], follows_gap: bool) -> str:
     """Return "sums" or "means" if the last row of these typed columns holds those of the others, or "".
 
-    A designed experiment ends with its centre point, so means must be the only row that is set apart.
+    A designed experiment ends with its centre point, so means must be the only row after a gap.
     """
     if _last_row_is("total", columns, earlier):
         return "sums"
-    return "means" if is_set_apart and _last_row_is("mean", columns, earlier) else ""
+    return "means" if follows_gap and _last_row_is("mean", columns, earlier) else ""
 
 
 def _last_row_is(statistic: str, columns: Sequence[Cells], earlier: Sequence[ColumnStats]) -> bool:
