@@ -16,8 +16,9 @@ from bpnn.errors import DataError, SettingError, suggestion
 from bpnn.tables import limits
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-# Not Windows-1250, Big5 or EUC-KR: chardet would take tables in Windows-1252 or GBK for them.
-ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "koi8-r", "gb18030", "cp932")
+# Not Windows-1250 or EUC-KR: chardet would take tables in Windows-1252 or GBK for them. With Big5 it reads
+# 25 more files in 1,000, and misreads 1 more in GBK.
+ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "koi8-r", "gb18030", "big5", "cp932")
 # Text beyond ASCII between numbers, whose digits would mislead chardet. GB18030 has digits inside characters.
 _PHRASE = re.compile(rb"[^0-9\n]{0,30}[\x80-\xff](?:[^0-9\n]|(?<=[\x80-\xff])[0-9])*")
 _REMEDY = "Name its encoding with --encoding (encoding= in Python), or save it as UTF-8."
