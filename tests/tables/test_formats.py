@@ -59,7 +59,7 @@ def test_chinese_text(saved, encoding):
     [
         *((encoding, ["男", "女"]) for encoding in ("gbk", "utf-8", "utf-16")),
         ("gbk", ["合格", "不合格"]),
-        ("gb18030", ["1号", "𠀀"]),
+        ("gb18030", ["1号样本", "𠀀"]),
         ("utf-16", ["高", "Ø12"]),
         ("cp1252", ["Größe", "25 °C"]),
     ],
@@ -116,6 +116,33 @@ def test_units_and_short_words_show_the_encoding_beside_a_column_of_names(saved,
     frame = read(saved(f"name,{header}\r\n{rows}", encoding=encoding)).frame
     assert ",".join(frame) == f"name,{header}"
     assert frame.iloc[:2, -1].tolist() == labels
+
+
+WESTERN_WORDS = """Zürich Orléans Genève Málaga Córdoba Brasília Köln München Malmö Göteborg Besançon Århus
+    Køge été Sí Não Nîmes groß élevé León Cádiz Montréal Québec café thé Bern"""
+
+
+def test_any_two_western_labels_are_read_as_windows_1252(saved):
+    for labels in itertools.combinations(WESTERN_WORDS.split(), 2):
+        rows = "".join(f"{i},{labels[i % 2]}\n" for i in range(20))
+        assert tuple(read(saved(f"a,c\n{rows}", encoding="cp1252")).frame.c[:2]) == labels
+
+
+@pytest.mark.parametrize("name", ["R²", "é", "£", "µg/m³", "área"])
+def test_a_lone_western_header_is_read_as_windows_1252(saved, name):
+    assert list(read(saved(f"{name},y\n1,2\n3,5\n", encoding="cp1252")).frame) == [name, "y"]
+
+
+@pytest.mark.parametrize(("likely", "label"), [("cp1250", "Łódź"), ("euc-kr", "서울"), ("utf-32", "Год")])
+def test_a_likely_encoding_yields_only_to_utf8_and_utf16(saved, likely, label):
+    for encoding in (likely, "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"):
+        path = saved(f"x,c\n1.5,{label}\n2.5,other\n", encoding=encoding)
+        assert read(path, likely_encoding=likely).frame.c[0] == label
+
+
+def test_a_named_encoding_overrules_a_likely_one(saved):
+    path = saved("x,c\n1,Год\n", encoding="cp1251")
+    assert read(path, encoding="cp1251", likely_encoding="cp1250").frame.c[0] == "Год"
 
 
 @pytest.mark.parametrize("name", ["MZ é", "ID3°", "é charset=koi8-r", "é <meta charset=gbk>", "µ" * 99, "😀"])

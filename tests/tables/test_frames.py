@@ -97,6 +97,7 @@ def test_the_same_instants_give_the_same_values(tmp_path, own, wanted):
         assert table.zones == {"t": wanted}
         assert f"converted to {wanted}" in table.notes[0]
         table = load()
+        assert any("without their offsets" in note for note in table.notes) == table.path.is_file()
         pd.testing.assert_series_equal(table.frame["t"], frame["t"].dt.tz_localize(None))
         assert table.zones == ({"t": own} if is_stored or own != "Europe/Paris" else {})
 
@@ -106,5 +107,7 @@ def test_times_without_an_offset_stay():
     table = parse_frame(frame, zones={"t": "+02:00"})
     assert (table.frame["t"].dt.hour.tolist(), table.zones) == ([12, 10, 11], {})
     assert parse_frame(frame[:1]).zones == {"t": "UTC"}
+    assert "without their offsets" in parse_frame(frame[:1]).notes[0]
+    assert parse_frame(frame[1:2]).notes == []
     with pytest.raises(DataError, match="'Mars' is not a time zone"):
         parse_frame(frame, zones={"t": "Mars"})

@@ -162,13 +162,14 @@ class ColumnParser:
                 self.order = self.format = dates.order
                 first = {"d": "day", "m": "month", "y": "year"}[dates.order[0]]
                 self.diagnostics.add_note(f"dates were read with the {first} first")
-            if not self.zone and dates.zones - {"", "UTC"}:
-                self.diagnostics.add_note("times were read as local times, without their offsets from UTC")
 
     def _as_dates(self, values: Cells, zones: Set[str]) -> None:
         self.kind, self.values = "date", values
         if self.zone and zones - {"", self.zone}:
             self.diagnostics.add_note(f"times with a zone or an offset were converted to {self.zone}")
+        elif not self.zone and any(zones) and (is_text(self.cells) or self.layout.origins[0].positions):
+            # A DataFrame's own zones are in plain sight, and would make every fit on one warn.
+            self.diagnostics.add_note("times were read as local times, without their offsets from UTC")
         self.diagnostics.zones |= {zone and (self.zone or zone) for zone in zones if zone or count(values)}
 
     def _try_numbers(self, texts: Cells, numbers: ParsedNumbers) -> None:

@@ -16,11 +16,13 @@ from bpnn.errors import DataError, SettingError, suggestion
 from bpnn.tables import limits
 
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be")
-# Not Windows-1250 or EUC-KR: chardet would take tables in Windows-1252 or GBK for them. With Big5 it reads
-# 25 more files in 1,000, and misreads 1 more in GBK.
+# Not Windows-1250 or EUC-KR: chardet would take tables in Windows-1252 or GBK for them.
 ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "koi8-r", "gb18030", "big5", "cp932")
 # Text beyond ASCII between numbers, whose digits would mislead chardet. GB18030 has digits inside characters.
 _PHRASE = re.compile(rb"[^0-9\n]{0,30}[\x80-\xff](?:[^0-9\n]|(?<=[\x80-\xff])[0-9])*")
+# Tips a close call to Windows-1252: without it chardet misreads 1 in 10 columns of two Western words, and
+# with it none of 4,560. A longer one costs files in GBK.
+_WESTERN_PREFIX = b"in der Tabelle "
 _REMEDY = "Name its encoding with --encoding (encoding= in Python), or save it as UTF-8."
 _GZIP = b"\x1f\x8b"
 _GZIP_BYTES = 2**27  # a gzip file that unpacks to more is measured first
@@ -88,8 +90,10 @@ def _unpacking(path: Path) -> Iterator[tuple[gzip.GzipFile | io.BufferedReader, 
         yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP else file, file
 
 
-def as_utf8(path: Path, chunks: Iterable[Chunk], encoding: str | None, notes: list[str]) -> Iterator[Chunk]:
-    """While the text is ASCII, its encoding is left open."""
+def as_utf8(
+    path: Path, chunks: Iterable[Chunk], encoding: str | None, likely_encoding: str | None, notes: list[str]
+) -> Iterator[Chunk]:
+    """While the text is ASCII, its encoding is left open. `likely_encoding` yields only to Unicode."""
     decoder, offset = encoding and _decoder(encoding), 0
     for data, is_last in chunks:
         start, offset = offset, offset + len(data)
@@ -101,8 +105,10 @@ def as_utf8(path: Path, chunks: Iterable[Chunk], encoding: str | None, notes: li
 
             first = max(int(np.argmax(codes >= 128)) - 30, 0) // 2 * 2  # even, for UTF-16
             head = bytes(data[first : first + _HEAD_BYTES + 1])  # one more tells chardet that it goes on
-            sample = head if has_zeros else b"".join(dict.fromkeys(_PHRASE.findall(head)))
+            sample = head if has_zeros else _WESTERN_PREFIX + b"".join(dict.fromkeys(_PHRASE.findall(head)))
             encoding = chardet.detect(sample, max_bytes=_HEAD_BYTES, include_encodings=ENCODINGS)["encoding"]
+            if likely_encoding and (encoding or "").lower() not in _UNICODE:
+                encoding = likely_encoding
             if not encoding:
                 raise DataError(f"{path} is not text, a workbook, Parquet or a MAT-file. If text: {_REMEDY}")
             decoder = _decoder(encoding := "utf-8" if encoding == "ascii" else encoding)

@@ -23,6 +23,7 @@ def open_grids(
     path: Path,
     sheet: str | None,
     encoding: str | None,
+    likely_encoding: str | None,
     expected: Collection[str],
     size: int | None = None,
     share: float = 1.0,
@@ -45,7 +46,9 @@ def open_grids(
         yield grid
         return
     notes: list[str] = []
-    text = TextChunker(path, as_utf8(path, chain(iter([first]), chunks), encoding, notes), share)
+    text = TextChunker(
+        path, as_utf8(path, chain(iter([first]), chunks), encoding, likely_encoding, notes), share
+    )
     del first
     if not re.search(rb"\S", text.start):
         raise NoRowsError(f"{path} is empty. Save or export it again.")

@@ -19,7 +19,7 @@ _MOST_NOTES = 50
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """The keywords of `read`: those of `read_table`, and three that read a table as an earlier one was."""
+    """The keywords of `read`: those of `read_table`, and four that read a table as an earlier one was."""
 
     sheet: str | None = None
     encoding: str | None = None
@@ -30,6 +30,7 @@ class ReadOptions:
     formats: Mapping[str, str] | None = None  # its `Table.formats`, which settle 01/02/2024 and 1,234
     labels: Mapping[str, Collection[str]] | None = None  # so that PARIS comes back as its Paris
     zones: Mapping[str, str] | None = None  # its `Table.zones`: times with a zone or an offset are converted
+    likely_encoding: str | None = None  # its `encoding`, for text that is neither UTF-8 nor UTF-16
 
     def __post_init__(self) -> None:
         for kind in (self.kinds or {}).values():
@@ -54,7 +55,8 @@ def read_raw_blocks(
         return
     finder = StructureFinder(path, options.header)
     sheet = None if options.sheet is None else str(options.sheet)
-    for grid in open_grids(path, sheet, options.encoding, options.kinds or (), size, share):
+    expected = options.kinds or ()
+    for grid in open_grids(path, sheet, options.encoding, options.likely_encoding, expected, size, share):
         if found := finder.cut(grid):
             yield RawBlock(*found, finder)
         del grid, found  # before the next are read
