@@ -138,7 +138,7 @@ class _DecaySearch:
 
     def _descend(self, decay: float) -> str:
         """Take one step, or return the reason why none is taken under this decay."""
-        if reason := self.solver.verdict(self.system.loss, self.system.cost_gradient(decay)):
+        if reason := self.solver.stop_reason(self.system.loss, self.system.cost_gradient(decay)):
             return reason
         if not self.damped.advance(decay):
             self.damped.damping = FIRST_DAMPING  # another decay may allow a step

@@ -60,7 +60,7 @@ class FullBatchSolver(ABC):
         """Steps are judged by value against gradient, so leave out what only changes the reported value."""
         return cost._replace(loss=cost.loss._replace(clip=0.0), loss_scale=1.0)
 
-    def verdict(self, cost: float, gradient: Array) -> str:
+    def stop_reason(self, cost: float, gradient: Array) -> str:
         """Return the reason to stop at this point, or "" to go on."""
         length = math.sqrt(dot(gradient, gradient))
         if not math.isfinite(cost + length):

@@ -37,7 +37,7 @@ class LevenbergMarquardt(FullBatchSolver):
         costs = state["costs"] = deque(map(float, state.get("costs", ())), CREEP_ITERATIONS + 1)
         while len(costs) <= CREEP_ITERATIONS or costs[-1] < (1 - CREEP_GAIN) * costs[0]:
             system.move_to(w)
-            if reason := self.verdict(system.loss, system.cost_gradient(decay)):
+            if reason := self.stop_reason(system.loss, system.cost_gradient(decay)):
                 return reason
             if not search.advance(decay):
                 return "no_step"

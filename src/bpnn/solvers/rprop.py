@@ -24,7 +24,7 @@ class Rprop(FullBatchSolver):
         steps = state.setdefault("steps", np.full(len(w), self.first_step))
         last_signs = state.setdefault("last_signs", np.zeros(len(w)))
         cost, gradient = objective.value_and_gradient(w)
-        while not (reason := self.verdict(cost, gradient)):
+        while not (reason := self.stop_reason(cost, gradient)):
             signs = np.sign(gradient)
             agreement = signs * last_signs
             flipped = agreement < 0

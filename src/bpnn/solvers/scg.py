@@ -22,7 +22,7 @@ class ScaledConjugateGradient(FullBatchSolver):
         damping, since_restart = state.get("damping", FIRST_DAMPING), state.get("since_restart", 0)
         cost, gradient = objective.value_and_gradient(w)
         direction = state.get("direction", -gradient)
-        while not (reason := self.verdict(cost, gradient)):
+        while not (reason := self.stop_reason(cost, gradient)):
             if (descent := -dot(direction, gradient)) <= 0:
                 direction, descent, since_restart = -gradient, dot(gradient, gradient), 0
             # Curvature and damping are for a unit of length along the direction.

@@ -1,8 +1,10 @@
 """`bpnn.load`: from a model file to the kind of model that wrote it."""
 
+from collections.abc import Mapping, Sequence
+from dataclasses import fields
 from importlib import import_module
 from itertools import chain
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from bpnn.errors import ModelFileError
 from bpnn.nn.layers import TRAINING_COPIES
@@ -13,7 +15,6 @@ from bpnn.storage.model_file import (
     read_model,
     reporting_damage,
 )
-from bpnn.support.field_types import check_fields
 from bpnn.support.files import PathLike
 from bpnn.support.version import __version__
 
@@ -27,6 +28,7 @@ _CLASSES = {
     "table_model": ("bpnn.tabular.model", "TableModel"),
 }
 _TABLE_KINDS = ("table_model", "classifier", "regressor")  # each holds a TableModel's description
+_ACCEPTED: dict[object, set[type]] = {float: {int, float}, int: {int}, str: {str}, bool: {bool}}
 
 
 def load(path: PathLike) -> Any:
@@ -90,5 +92,18 @@ def _restored(path: PathLike, stored: StoredModel, model_class: Any = None) -> A
 
 
 def _check_parts(model: Any) -> None:
+    """JSON does not hold a dataclass to its annotations."""
     for part in chain(model.columns, *model.encodings, model.targets, [model.source]):
-        check_fields(part)
+        for field in fields(part):
+            if not _are_all([getattr(part, field.name)], field.type):
+                raise ValueError(f"a {type(part).__name__} has the wrong type of value for {field.name}")
+
+
+def _are_all(values: Sequence[Any], annotation: object) -> bool:
+    """Annotations other than plain values, and sequences and mappings of them, accept anything."""
+    if get_origin(annotation) is Sequence:
+        return all(type(v) in (list, tuple) and _are_all(v, *get_args(annotation)) for v in values)
+    if get_origin(annotation) is Mapping:
+        return all(type(v) is dict and _are_all([*v.values()], get_args(annotation)[1]) for v in values)
+    "".join(v for v in values if type(v) is str).encode()  # JSON can spell half a character; Arrow cannot
+    return annotation not in _ACCEPTED or set(map(type, values)) <= _ACCEPTED[annotation]
