@@ -7,6 +7,7 @@ import struct
 import subprocess
 import sys
 import threading
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
@@ -19,10 +20,9 @@ import numpy as np
 import pytest
 import scipy.sparse
 
-from bpnn.engines import cancellation as cancellation
-from bpnn.engines import make_engine
+from bpnn import DataError, SettingError
+from bpnn.engines import cancellation, make_engine
 from bpnn.engines.interface import Descent, NotFiniteInput, Rows, Steps
-from bpnn.errors import DataError, SettingError
 from bpnn.nn import dropout, optimizers
 from bpnn.nn.activations import LEAK
 from bpnn.nn.layers import Architecture, PeriodicEmbedding
@@ -288,11 +288,13 @@ def test_fits_on_threads_replay_graphs_of_their_own(stand_in, monkeypatch, cubla
         assert not stand_in.workspaces
 
 
-def test_a_fit_on_another_thread_gives_up_after_ctrl_c(cuda, monkeypatch):
-    monkeypatch.setattr(cancellation, "GRACE", 0)
+def test_a_fit_on_another_thread_gives_up_after_ctrl_c(cuda):
     rows, w = problem(LINE, 2)
+    task = make_engine("cuda").task(LINE, SQUARED, rows)
     with pytest.raises(KeyboardInterrupt), cancellation.cancel_when(lambda: True):
-        make_engine("cuda").task(LINE, SQUARED, rows).gauss_newton(w)
+        task.gauss_newton(w)
+        time.sleep(cancellation.GRACE)
+        task.gauss_newton(w)
 
 
 def test_a_task_gives_up_its_memory_without_waiting_for_the_collector(cuda):
@@ -328,8 +330,11 @@ def test_without_the_extra_it_says_what_to_install(monkeypatch):
 
 
 def test_without_a_gpu_it_says_so(gpu_extra, monkeypatch):
+    import torch
+
+    if torch.cuda.is_available():
+        pytest.skip("needs a machine without a GPU")
     monkeypatch.delenv("TRITON_INTERPRET", raising=False)
-    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
     with pytest.raises(SettingError, match="No GPU was found"):
         make_engine("cuda")
 

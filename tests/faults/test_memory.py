@@ -26,9 +26,15 @@ TRAINERS = {
 
 
 @pytest.fixture
-def in_a_container(monkeypatch):
+def limit_memory(monkeypatch):
+    """As a container does. `ulimit -v` cannot go so low in a process that has loaded the libraries."""
+    return lambda size: monkeypatch.setattr(ram, "_group_limit", lambda: size)
+
+
+@pytest.fixture
+def in_a_container(limit_memory):
     """One of 1 GB. Fails the test if it allocates a fifth of a network's weights."""
-    monkeypatch.setattr(ram, "_group_limit", lambda: 10**9)
+    limit_memory(10**9)
     tracemalloc.start()
     yield
     _, peak = tracemalloc.get_traced_memory()
@@ -68,16 +74,16 @@ def test_a_model_file_too_large_is_refused_under_a_real_limit(tmp_path, run):
     assert "large.bpnn needs about 9.0 GB of memory, and only 2.0 GB is available" in message
 
 
-def test_a_saved_network_too_large_to_train_is_not_called_damaged(tmp_path, monkeypatch):
+def test_a_saved_network_too_large_to_train_is_not_called_damaged(tmp_path, limit_memory):
     bpnn.Network([1000, 1000, 1]).save(tmp_path / "net.bpnn")  # 8 MB
-    monkeypatch.setattr(ram, "installed_bytes", lambda: 35e6)
+    limit_memory(35e6)
     with pytest.raises(bpnn.ModelFileError, match="needs about 40 MB of memory, and only 35 MB"):
         bpnn.load(tmp_path / "net.bpnn")
 
 
-def test_a_wide_layer_whose_signals_do_not_fit_is_refused(monkeypatch):
+def test_a_wide_layer_whose_signals_do_not_fit_is_refused(limit_memory):
     net = bpnn.Network([3, 200_000, 1])
-    monkeypatch.setattr(ram, "installed_bytes", lambda: 50e6)
+    limit_memory(50e6)
     with pytest.raises(bpnn.SettingError, match="MB of memory, and only 50 MB"):
         net.train(X, Y)
 
@@ -100,7 +106,6 @@ def test_limits_of_control_groups(tmp_path, groups, files, limits):
     assert list(ram._cgroup_limits(tmp_path)) == limits
 
 
-def test_the_lowest_limit_binds(monkeypatch):
-    assert 1e8 < ram.available_bytes() <= ram.installed_bytes()
-    monkeypatch.setattr(ram, "_group_limit", lambda: 10**8)
-    assert ram.available_bytes() == 10**8
+def test_a_network_too_large_for_any_machine_is_refused():
+    with pytest.raises(bpnn.SettingError, match="GB of memory, and only"):
+        bpnn.Network([10**7, 10**7, 1])

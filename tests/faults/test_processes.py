@@ -6,6 +6,7 @@ import pytest
 
 from bpnn.engines.cpu.codegen import compiler
 
+FULL = compiler.MOST_KERNELS
 FIT = """
 import hashlib, os, sys, threading, warnings
 import numpy as np
@@ -137,14 +138,15 @@ def test_a_cache_that_cannot_be_written_is_still_read(tmp_path, run):
     assert sorted((tmp_path / "cache").iterdir()) == files
 
 
-@pytest.mark.parametrize(("count", "kept"), [(8, range(8)), (9, [0, 6, 7, 8])])
+@pytest.mark.parametrize(
+    ("count", "kept"), [(FULL, range(FULL)), (FULL + 1, [0, *range(FULL // 2 + 2, FULL + 1)])]
+)
 def test_a_full_cache_loses_its_oldest_kernels_and_nothing_else(tmp_path, monkeypatch, count, kept):
     monkeypatch.setenv("BPNN_CACHE_DIR", str(tmp_path))
-    monkeypatch.setattr(compiler, "MOST_KERNELS", 8)
     names, others = [compiler.kernel_name(str(age)) for age in range(count)], ["kernel_notes.txt", "thesis"]
     for written, name in enumerate(others + names):
         (tmp_path / name).touch()
-        os.utime(tmp_path / name, (99 if name == names[0] else written, written))  # one was read lately
+        os.utime(tmp_path / name, (2 * FULL if name == names[0] else written, written))  # one was read lately
     compiler.write_cached(new := compiler.kernel_name("new"), b"code")
     assert {path.name for path in tmp_path.iterdir()} == {new, *others, *(names[age] for age in kept)}
     assert compiler.read_cached(new) == b"code"

@@ -2,13 +2,11 @@
 
 import json
 import os
-import resource
 import shutil
 import signal
 import stat
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -16,6 +14,7 @@ import pytest
 import bpnn
 from bpnn.cli import main
 from bpnn.support.files import replacing
+from tests.faults.full_disk import room_for
 from tests.stored.add_samples import generated_table
 from tests.stored.samples import FOLDER
 
@@ -45,17 +44,6 @@ def status_of(command):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir() if path.is_file()}
-
-
-@contextmanager
-def room_for(size):
-    """Writing past it fails as on a full disk; Python ignores the signal that comes too."""
-    before = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")

@@ -12,9 +12,9 @@ from sklearn.model_selection import GridSearchCV, cross_val_score
 from tests.on_dask.support import da, flat, smooth, submissions  # isort: split
 
 import bpnn
+from bpnn import DataError
 from bpnn.cli import main
 from bpnn.distributed import executor
-from bpnn.errors import DataError
 from bpnn.training.executor import run_jobs
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

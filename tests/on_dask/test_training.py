@@ -10,12 +10,12 @@ import pytest
 from tests.on_dask.support import da, flat, kill_a_worker, smooth, submissions, wait_until  # isort: split
 
 import bpnn
+from bpnn import DataError, SettingError
 from bpnn.distributed import rows, worker_pool
 from bpnn.distributed.table import spread
 from bpnn.engines import make_engine
 from bpnn.engines.cancellation import cancel_when
 from bpnn.engines.interface import Rows
-from bpnn.errors import DataError, SettingError
 from bpnn.nn.layers import Architecture
 from bpnn.nn.losses import Loss
 from bpnn.streaming.local import LocalTable
@@ -49,6 +49,36 @@ def pretend(monkeypatch):
     return set_size
 
 
+@pytest.fixture
+def streamed(monkeypatch, small_buffers):
+    """Without a client, take these few rows for more than the memory holds."""
+    monkeypatch.setattr("bpnn.distributed.numeric.should_stream", lambda _: True)
+
+
+@pytest.fixture
+def tiny_cluster():
+    """Two workers of 100 kB in this process, which go on working however much more it takes."""
+    from dask import config
+    from distributed import LocalCluster
+
+    unwatched = {f"distributed.worker.memory.{limit}": False for limit in ("target", "spill", "pause")}
+    with (
+        config.set(unwatched),
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            processes=False,
+            protocol="tcp",
+            host="127.0.0.1",
+            memory_limit=100_000,
+            dashboard_address=None,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        ) as cluster,
+        cluster.get_client() as client,
+    ):
+        yield cluster, client
+
+
 @pytest.mark.parametrize("solver", ["lm", "br", "scg", "rprop", "lbfgs", "sgd", "adam"])
 def test_full_batch_training_equals_the_local_fit(client, solver):
     here, there = (network(l2=0.0 if solver == "br" else 0.5) for _ in range(2))
@@ -65,14 +95,12 @@ def test_a_few_large_batches_are_stepped_exactly(client, solver):
     np.testing.assert_allclose(parameters(there), parameters(here), rtol=0, atol=1e-10)
 
 
-def test_many_shards_add_up_in_a_tree_and_large_parameters_are_sent_once(client, pretend, monkeypatch):
-    pretend(5)
-    monkeypatch.setattr(rows, "FAN_IN", 2)
-    monkeypatch.setattr(rows, "MOST_REPEATED", 0)
-    net = network(engine="numpy")
+def test_many_shards_add_up_in_a_tree_and_large_parameters_are_sent_once(client, pretend):
+    pretend(17)
+    net = bpnn.Network([4, 90, 90, 1], loss="squared", engine="numpy")  # 17 copies are over 1 MB
     with submissions(rows.added) as sums:
         np.testing.assert_allclose(flat(*net.gradients(ON_DASK, y)), flat(*net.gradients(X, y)), atol=1e-14)
-    assert len(sums) == 3 + 2
+    assert len(sums) == 3
 
 
 @pytest.mark.parametrize(
@@ -114,13 +142,9 @@ def test_rounds_are_shorter_at_a_rate_that_would_drive_the_workers_apart(client)
     assert rounds(0.1) >= 4
 
 
-@pytest.mark.parametrize("streamed", [False, True])
-def test_a_goal_is_judged_on_all_the_rows(request, monkeypatch, streamed):
-    if streamed:
-        monkeypatch.setattr("bpnn.distributed.numeric.should_stream", lambda _: True)
-        monkeypatch.setattr("bpnn.streaming.buffers._n_buffers", lambda n_pieces, _: n_pieces)
-    else:
-        request.getfixturevalue("client")
+@pytest.mark.parametrize("where", ["client", "streamed"])
+def test_a_goal_is_judged_on_all_the_rows(request, where):
+    request.getfixturevalue(where)
     costs, net = [], network(l2=3.0)
     watch = lambda _: costs.append(net.cost(X, y))  # noqa: E731
     history = net.train(ON_DASK, y, "adam", batch_size=100, goal=0.12, callback=watch)
@@ -200,18 +224,18 @@ def test_fits_take_turns_when_their_rows_do_not_all_fit(client):
         pass
 
 
-def test_a_cluster_that_stays_empty_is_reported(client, monkeypatch):
+def test_a_cluster_that_stays_empty_is_reported(tiny_cluster, monkeypatch):
+    cluster, client = tiny_cluster
     workers = worker_pool.WorkerPool(client)
     monkeypatch.setattr(worker_pool, "LONGEST_WAIT", 0.2)
-    monkeypatch.setattr(worker_pool, "CHECK_INTERVAL", 0.0)
-    monkeypatch.setattr(client, "nthreads", dict)
-    with pytest.raises(worker_pool.ClusterError, match="have been gone"):
-        workers.gather([client.submit(int, resources={"that no worker has": 1})])
+    cluster.scale(0)
+    wait_until(lambda: not client.nthreads())
+    with pytest.raises(bpnn.ClusterError, match="have been gone"):
+        workers.gather([workers.submit(int)])
 
 
-def test_rows_that_the_workers_cannot_hold_are_refused(client, monkeypatch):
-    monkeypatch.setattr(rows, "MEMORY_SHARE", 1e-9)
-    with pytest.raises(worker_pool.ClusterError, match="3,001 rows, each of the 2 Dask workers needs"):
+def test_rows_that_the_workers_cannot_hold_are_refused(tiny_cluster):
+    with pytest.raises(bpnn.ClusterError, match="3,001 rows, each of the 2 Dask workers needs"):
         network().train(ON_DASK, y)
 
 
@@ -237,8 +261,9 @@ def test_a_checkpoint_resumes_to_the_same_bits_and_knows_its_rows(client, tmp_pa
 
 
 @pytest.mark.parametrize("too_large", [False, True])
-def test_without_a_client_the_rows_are_held_or_streamed(monkeypatch, too_large):
-    monkeypatch.setattr("bpnn.distributed.numeric.should_stream", lambda _: too_large)
+def test_without_a_client_the_rows_are_held_or_streamed(request, too_large):
+    if too_large:
+        request.getfixturevalue("streamed")
     (here := network()).train(X, y, "lm", epochs=3)
     (there := network()).train(ON_DASK, da.from_array(y, chunks=700), "lm", epochs=3)
     np.testing.assert_allclose(parameters(there), parameters(here), rtol=0, atol=1e-8)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 from sklearn.linear_model import Ridge
 
-from bpnn.errors import SettingError
+from bpnn import SettingError
 from bpnn.solvers import FULL_BATCH_SOLVERS, full_batch_solver
 from bpnn.solvers.monitor import STOP_REASONS
 from tests.solvers.problems import LOSSES, problem, solve, targets_for, wave

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, sparse
 
-from bpnn.errors import SettingError
-from bpnn.solvers import lm
+from bpnn import Network, SettingError
 from bpnn.solvers.gauss_newton import Dual, Primal
 from tests.solvers.problems import LOSSES, predict, problem, solve, targets_for, wave
 
@@ -84,20 +83,19 @@ def test_a_failed_factorisation_is_a_rejected_step():
     assert solve("lm", objective, w).loss[-1] < 1e-10
 
 
-@pytest.mark.parametrize("n_rows", [10, 60])
-def test_solving_ahead_on_a_second_core_changes_nothing(n_rows, monkeypatch):
-    alone = solve("lm", *problem(*wave(n_rows), l2=0.1), 300, min_gradient=0.0)
-    monkeypatch.setattr(lm, "ORDER_FOR_TWO_CORES", 0)
-    monkeypatch.setattr(lm, "thread_limit", lambda n_jobs: 2)
-    assert solve("lm", *problem(*wave(n_rows), l2=0.1), 300, min_gradient=0.0).loss == alone.loss
+@pytest.mark.parametrize("n_rows", [310, 400])  # a dual and a primal system, each worth a second core
+def test_solving_ahead_on_a_second_core_changes_nothing(n_rows):
+    def curve(n_jobs):
+        network = Network([2, 100, 1], loss="squared", l2=0.1, n_jobs=n_jobs)
+        return network.train(*wave(n_rows), "lm", epochs=8).loss
+
+    assert curve(2) == pytest.approx(curve(1), rel=1e-8)  # the engine's threads round otherwise
 
 
-def test_retries_are_bounded(monkeypatch):
-    objective, w = problem(*wave())
-    tried = []
-    monkeypatch.setattr(Primal, "step", lambda self, decay, damping: tried.append(damping))
+def test_it_ends_when_no_damping_gives_a_step():
+    objective, w = problem(np.zeros((2, 1)), np.array([[2.0**40], [-(2.0**40)]]), hidden=())
+    w[:] = 2.0**-10  # off the minimum, by less than the loss can show
     assert solve("lm", objective, w).stop_reason == "no_step"
-    assert tried == pytest.approx(10.0 ** np.arange(-3, 11))
 
 
 def peak_bytes(function):

@@ -5,7 +5,7 @@ import time
 import numpy as np
 import pytest
 
-from bpnn.errors import SettingError
+from bpnn import SettingError
 from bpnn.solvers import Fit, full_batch_solver, gauss_newton
 from bpnn.solvers.monitor import Limits, Monitor
 from bpnn.training.loop import train
@@ -111,7 +111,10 @@ def test_only_as_many_starts_run_at_once_as_the_memory_holds(monkeypatch, name, 
     assert fit.monitor.limits.max_time == 60 / rounds
 
 
-def test_a_machine_too_small_for_one_start_refuses(monkeypatch):
-    monkeypatch.setattr(gauss_newton, "available_bytes", lambda: 10_000)
+def test_a_start_too_large_for_the_memory_is_refused():
+    def large(number):
+        objective, w = problem(*wave(20_000), (150, 150), seed=number)
+        return Fit(objective, full_batch_solver("lm"), Monitor(w, Limits(8)))
+
     with pytest.raises(SettingError, match="would need"):
-        restarts(prepare, 3)
+        restarts(large, 3)

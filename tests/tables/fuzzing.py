@@ -25,7 +25,7 @@ import scipy.io
 import scipy.sparse
 import xlsxwriter
 
-from bpnn.errors import BpnnError
+from bpnn import BpnnError
 from bpnn.tables import blocks, memory_needed, read, read_blocks, write_with
 from bpnn.tables.formats import chunking
 

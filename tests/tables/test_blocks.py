@@ -4,8 +4,10 @@ import csv
 import datetime
 import gzip
 import io
+import os
 import random
 import re
+import sys
 
 import numpy as np
 import pandas as pd
@@ -16,7 +18,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bpnn import DataError
-from bpnn.tables import blocks, limits, memory_needed, read, read_blocks
+from bpnn.tables import blocks, memory_needed, read, read_blocks
 from bpnn.tables.formats import chunking
 
 N = 1500
@@ -205,13 +207,19 @@ def test_a_workbook_is_one_block(workbook):
     assert block.frame["x"].tolist() == X
 
 
-def test_limits_hold_for_a_whole_table_and_not_for_blocks(saved, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_BYTES", 5000)
-    with pytest.raises(DataError, match="--stream"):
-        read(saved(CLEAN))
-    assert sum(len(block.frame) for block in read_blocks(saved(CLEAN))) == N
-    monkeypatch.setattr(limits, "MAX_ROW_BYTES", 20_000)
-    assert "a line of over" in first_error(saved(CLEAN + "1," * 500_000))
+def test_parquet_bytes_that_stop_being_text(tmp_path):
+    columns = {"raw": [b"a"] * (N - 1) + [b"\xff"], "x": X}
+    pyarrow.parquet.write_table(pa.table(columns), tmp_path / "t.parquet")
+    assert "column 'raw'" in first_error(tmp_path / "t.parquet")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a hole in a file takes no disk elsewhere")
+def test_the_size_limit_holds_for_a_whole_table_and_not_for_blocks(saved):
+    path = saved("a,b\n" + "".join(f"{x},{x / 2}\n" for x in X) * 20)
+    os.truncate(path, 4 * 2**30 + 1)
+    with pytest.raises(DataError, match=r"more than 4 GiB.*--stream"):
+        read(path)
+    assert next(read_blocks(path)).frame["a"][:10].tolist() == X[:10]
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz", "t.parquet", "folder"])

@@ -1,5 +1,6 @@
 """Damaged files give a message: no other error, and no crash in a parser's native code."""
 
+import gzip
 import io
 import subprocess
 import sys
@@ -13,7 +14,7 @@ import pytest
 import scipy.io
 
 from bpnn import DataError
-from bpnn.tables import blocks, limits, read
+from bpnn.tables import read, read_blocks
 
 
 def test_seeded_mutations():
@@ -42,17 +43,17 @@ def test_a_sheet_with_a_far_cell_that_it_does_not_declare(saved, workbook):
         read(saved(file.getvalue()))
 
 
-def test_one_long_row_does_not_widen_the_others(saved, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_CELLS", 200_000)
-    table = read(saved("a,b\n" + "1,2\n" * 500 + "3,4" + "," * 16_000 + "\n"))
-    assert table.frame.sum().tolist() == [503, 1004]
+def test_one_long_row_does_not_widen_the_others(saved):
+    table = read(
+        saved("a,b\n" + "1,2\n" * 70_000 + "3,4" + "," * 16_000 + "\n")
+    )  # over the limit, if widened
+    assert table.frame.sum().tolist() == [70_003, 140_004]
 
 
-def test_parquet_bytes_that_stop_being_text(tmp_path, monkeypatch):
-    monkeypatch.setattr(blocks, "BLOCK_BYTES", 1000)
-    pyarrow.parquet.write_table(pa.table({"raw": [b"a"] * 499 + [b"\xff"], "x": range(500)}), tmp_path / "t")
-    with pytest.raises(DataError, match="column 'raw'"):
-        list(blocks.read_blocks(tmp_path / "t"))
+def test_a_line_without_an_end_is_refused_in_blocks(saved):
+    path = saved(gzip.compress(b"a,b\n" + b"1.5,2.5\n" * 500 + b"1," * 40 * 2**20, 1))
+    with pytest.raises(DataError, match="a line of over 64 MiB"):
+        list(read_blocks(path))
 
 
 def test_parquet_dates_that_no_calendar_has(tmp_path):

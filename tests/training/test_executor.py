@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from bpnn import DataError
 from bpnn.engines.threads import thread_limit
-from bpnn.errors import DataError
 from bpnn.tabular.fitting import fit_fold
 from bpnn.tabular.settings import Settings
 from bpnn.training import executor

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
+from bpnn import DivergenceError
 from bpnn.engines.interface import Rows
-from bpnn.errors import DivergenceError
 from bpnn.nn import optimizers
 from bpnn.solvers import descent
 from bpnn.solvers.descent import GradientDescent
@@ -121,9 +121,8 @@ def test_the_length_of_engine_calls_changes_nothing(most_steps, batch_size, drop
     ("limits", "reason"),
     [(Limits(60, goal=0.06), "goal"), (Limits(60, patience=2, tolerance=0.01), "stalled")],
 )
-def test_epochs_run_past_a_stop_are_undone(limits, reason, monkeypatch):
-    monkeypatch.setattr(descent, "SHORTEST_CALL", 1e3)  # gamble on every epoch at once
-    monkeypatch.setattr(descent, "LONGEST_CALL", 1e3)
+def test_epochs_run_past_a_stop_are_undone(limits, reason):
+    """They are so short that the first call takes all 60."""
     losses, stop_reason, state = descend(limits, 5, 0.1)
     assert stop_reason == reason
     assert 1 < len(losses) < 60

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import bpnn
-from bpnn.errors import SettingError
+from bpnn import SettingError
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

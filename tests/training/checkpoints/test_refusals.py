@@ -1,7 +1,6 @@
 """What a checkpoint refuses, and that refusing or failing loses nothing."""
 
-import errno
-from pathlib import Path
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -16,6 +15,7 @@ from bpnn.support.arrays import digest
 from bpnn.training.checkpoints import checkpointer
 from bpnn.training.checkpoints import folder as folders
 from bpnn.training.checkpoints.checkpointer import read_state, write_state
+from tests.faults.full_disk import room_for
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -116,13 +116,13 @@ def test_a_second_run_is_kept_out(folder):
     assert train(checkpoint=folder, callback=intrude) == train()
 
 
-def test_another_release_is_refused_and_another_machine_is_told(folder, monkeypatch):
+def test_another_release_is_refused_and_another_machine_is_told(folder):
     first = train(network=bpnn.Network([3, 4, 1], loss="squared", n_jobs=1), checkpoint=folder)
     moved = bpnn.Network([3, 4, 1], loss="squared", n_jobs=3)
     with pytest.warns(UserWarning, match="the number of threads was 1 and is now 3"):
         assert train(network=moved, checkpoint=folder, resume=True) == first
-    monkeypatch.setattr(folders, "__version__", "99.0")
-    with pytest.raises(bpnn.SettingError, match=f"written by bpnn {bpnn.__version__}, and this is 99.0"):
+    write_state(header := folder / folders.HEADER, read_state(header) | {"version": "99.0"})
+    with pytest.raises(bpnn.SettingError, match=f"written by bpnn 99.0, and this is {bpnn.__version__}"):
         train(checkpoint=folder, resume=True)
 
 
@@ -137,12 +137,12 @@ def test_a_damaged_fit_is_trained_again_and_a_damaged_header_refused(folder):
         train(checkpoint=folder, resume=True)
 
 
-def test_a_full_disk_keeps_the_last_save_and_training_goes_on(folder, eager, monkeypatch, epochs_run):
-    def full(path, content):
-        raise OSError(errno.ENOSPC, "No space left on device")
+def test_a_full_disk_keeps_the_last_save_and_training_goes_on(folder, eager, epochs_run):
+    def fill(history):
+        if history.epochs == 3:
+            disk.enter_context(room_for(0))
 
-    with monkeypatch.context() as patch, pytest.warns(UserWarning, match="No space left") as warned:
-        fill = lambda history: history.epochs == 3 and patch.setattr(Path, "write_bytes", full)  # noqa: E731
+    with ExitStack() as disk, pytest.warns(UserWarning, match="File too large") as warned:
         assert train(checkpoint=folder, callback=fill) == train()
     assert len(warned) == 1
     epochs_run()

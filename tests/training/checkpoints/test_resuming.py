@@ -177,10 +177,10 @@ def test_the_same_drop_in_resumes_after_ctrl_c(warm_start, folder, eager):
 
 
 def test_a_fit_is_saved_by_the_clock_and_at_its_end(folder, monkeypatch):
-    saves = []
+    def saves():
+        return [len(read_state(path)["loss"]) for path in folder.glob("*-0-*")]
+
+    meanwhile = []
     monkeypatch.setattr(checkpointer, "INTERVAL", 1e6)
-    monkeypatch.setattr(
-        checkpointer, "write_state", lambda _, state, durable: saves.append(len(state["loss"]))
-    )
-    trained(checkpoint=folder, callback=lambda _: None)
-    assert saves == [40]
+    trained(checkpoint=folder, callback=lambda _: meanwhile.extend(saves()))
+    assert (meanwhile, saves()) == ([], [40])
