@@ -8,6 +8,7 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy import special
+from sklearn.metrics import mean_tweedie_deviance
 
 from bpnn.engines import make_engine
 from bpnn.engines.interface import Rows
@@ -28,7 +29,7 @@ DEFINITIONS = {
 }
 HIDDEN = [name for name in ACTIVATIONS if name not in OUTPUT_ONLY]
 PAIRS = [(loss, output) for loss in RESIDUAL_LOSSES for output in ACTIVATIONS]
-PAIRS += [("cross_entropy", "sigmoid"), ("cross_entropy", "softmax"), ("poisson", "exp")]
+PAIRS += [("cross_entropy", "sigmoid"), ("cross_entropy", "softmax"), ("poisson", "exp"), ("tweedie", "exp")]
 PARAMETER = 0.3  # Huber's threshold, and the quantile
 
 
@@ -37,6 +38,8 @@ def defined_loss(loss, output, a, y):
         return -special.xlogy(y, a) - (special.xlog1py(1 - y, -a) if output == "sigmoid" else 0)
     if loss == "poisson":
         return special.kl_div(y, a)
+    if loss == "tweedie":
+        return np.vectorize(lambda y, a: mean_tweedie_deviance([y], [a], power=1 + PARAMETER))(y, a) / 2
     return {
         "squared": (a - y) ** 2 / 2,
         "huber": special.huber(PARAMETER, a - y),
@@ -82,7 +85,7 @@ def test_cost_and_gradient_follow_the_definition(engine, loss, output, hidden, n
         losses = defined_loss(loss, output, defined_pass(architecture, w, X)[0], Y).sum(axis=1)
         return (weight @ losses + l2 / 2 * sum((W**2).sum() for W in architecture.split(w)[0])) / weight.sum()
 
-    cost = Cost(Loss(loss, PARAMETER), l2)
+    cost = Cost(Loss(loss, PARAMETER + (loss == "tweedie")), l2)
     objective = Objective(make_engine(engine), architecture, cost, Rows(X, Y, weight))
     value, gradient = objective.value_and_gradient(parameters)
     steps = 1e-6 * np.eye(len(parameters))

@@ -9,7 +9,7 @@ def houses(run):
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
-            "area": rng.uniform(50, 200, 200).round(1),
+            "area": rng.uniform(50, 200, 200).round(3),
             "city": rng.choice(["Paris", "Lyon", "Nice"], 200),
             "garden": rng.choice([True, False], 200),
         }

@@ -123,11 +123,21 @@ def test_a_bad_cell_is_named_by_its_row(run, sales):
     assert "bad.csv, row 5002, column 2 ('area')" in run.error("train", "bad.csv", "--stream", *QUICK)
 
 
-def test_copies_of_training_rows_are_found_beyond_the_samples(run, sales):
-    pd.concat([sales, sales]).drop(columns="no").to_csv("twice.csv", index=False)
-    notes = run.json("train", "twice.csv", *QUICK, "--stream")["notes"]
-    (share,) = (int(line.partition("%")[0]) for line in notes if "exact copies" in line)
-    assert share == pytest.approx(80, abs=6)
+def test_copies_are_held_out_together_though_the_sample_lacks_one_of_them(run, sales, taught):
+    twice = pd.concat([sales, sales], ignore_index=True).drop(columns="no")
+    twice.to_csv("twice.csv", index=False)
+    result = run.json("train", "twice.csv", *QUICK, "--stream")
+    assert result["split"]["question"] == "new conditions" and "100% of the rows" in str(result["notes"])
+    assert set(twice.day[taught[0]].value_counts()) == {2} and 9000 < len(taught[0]) < 10_200
+
+
+def test_replicates_that_share_the_last_date_are_split_between_groups(run, sales, taught):
+    sales["day"] = np.random.default_rng(0).choice(["2020-01-01", "2021-01-01"], len(sales))
+    sales.to_csv("years.csv", index=False)
+    result = run.json("train", "years.csv", *QUICK, "--stream", "--split", "ordered")
+    tested, trained = sales.drop(taught[0]), sales.loc[taught[0]]
+    assert result["test"]["rows"] == len(tested) == pytest.approx(1200, abs=400)
+    assert set(tested.day) == {"2021-01-01"} and tested.merge(trained, on=["area", "city", "day"]).empty
 
 
 def test_many_levels_are_no_ids_if_they_repeat_in_the_whole_table(run, sales):
@@ -161,6 +171,7 @@ def test_a_count_that_starts_again_in_each_file_is_an_input(run, sales, tmp_path
 def test_an_ordered_split_keeps_its_size_when_many_rows_share_a_date(run, sales, taught, newest_first):
     years = np.random.default_rng(0).choice(["2020-01-01", "2021-01-01"], len(sales))
     sales["day"] = np.sort(years)[::-1] if newest_first else years
+    sales["area"] += np.arange(len(sales)) / 1e6  # no replicates
     sales.to_csv("years.csv", index=False)
     result = run.json("train", "years.csv", *QUICK, "--stream", "--split", "ordered")
     tested, latest = sales.drop(taught[0]), sales[sales.day == "2021-01-01"]

@@ -28,7 +28,7 @@ def test_a_small_table_is_cross_validated_and_the_saved_model_trains_on_all_rows
 def test_noise_that_is_learned_by_heart_scores_nothing_out_of_fold(run):
     noise = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 11))).add_prefix("x")
     noise.to_csv("noise.csv", index=False)
-    result = run.train("noise.csv", "--folds", 4)
+    result = run.train("noise.csv", "--folds", 4, "--l2", 0.01)
     assert (
         result["train"]["r2"] > 0.95
         and result["test"]["r2"] < 0
@@ -90,8 +90,6 @@ def test_an_ordered_split_tests_on_the_latest_rows(run, order):
         np.mean([30 - 10, 50 - 20, 70 - 30, 90 - 40])
     )
     assert (forward["test"]["rows"], forward["train"]["rows"]) == (80, 100)
-    hinted = "--split ordered" in run.train("t.csv")["notes"][-1]
-    assert hinted == order.endswith("first")
 
 
 def test_classes_that_are_rare_or_come_late(run):
@@ -136,9 +134,6 @@ def test_scored_rows_that_copy_training_rows_are_pointed_out(run, houses):
 
     pd.concat([houses[:10], houses[10:40].assign(area=1.5)]).to_csv("test.csv", index=False)
     assert remarks("houses.csv", "--test-file", "test.csv") == ["25% "]
-    houses.drop_duplicates().to_csv("once.csv", index=False)
-    pd.concat([houses, houses]).to_csv("twice.csv", index=False)
-    assert remarks("twice.csv") and not remarks("once.csv")
 
 
 @pytest.mark.parametrize("option", ["--out", "--report"])

@@ -36,7 +36,7 @@ def test_the_example_trains_and_never_replaces_another_file(run):
 def test_text_goes_to_stdout_and_progress_to_stderr(run, houses):
     done = run.ok("train", "houses.csv", "--epochs", 3, "--test-fraction", 0.2)
     assert "RMSE" in done.out and "Saved houses.bpnn." in done.out
-    assert "epoch 1 of 3" in done.err and "regression" in done.err
+    assert "epoch 3 of 3" in done.err and "regression" in done.err
     assert "in place of" in run.ok("train", "houses.csv", "--epochs", 3, "--hidden", 2).out
 
 

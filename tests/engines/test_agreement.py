@@ -32,6 +32,7 @@ HEADS = [
     *((Loss("squared"), name) for name in [*HIDDEN, "softmax"]),
     *((Loss("cross_entropy", clip=clip), name) for name in ("sigmoid", "softmax") for clip in (0.0, 0.2)),
     (Loss("poisson"), "exp"),
+    (Loss("tweedie", 1.5), "exp"),
     (Loss("huber", 0.5), "identity"),
     (Loss("quantile", 0.8), "identity"),
     (Loss("absolute"), "identity"),

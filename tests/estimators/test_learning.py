@@ -10,7 +10,7 @@ from sklearn.preprocessing import StandardScaler
 
 import bpnn
 from bpnn import Classifier, MLPClassifier, Regressor, SettingError
-from bpnn.tabular.ensemble import training
+from bpnn.tabular.ensemble import weights
 from bpnn.tabular.preprocessing import learning
 
 
@@ -72,7 +72,7 @@ def test_seven_rows_forecast_past_their_range():
 
 def test_a_trend_continues_alone_or_beside_a_curve(rng):
     X = rng.uniform(0, 10, (300, 2))
-    line = Regressor(random_state=0).fit(X, 3 * X[:, 0] + rng.normal(0, 0.01, 300))
+    line = Regressor(random_state=0).fit(X, 3 * X[:, 0] - 1 + rng.normal(0, 0.01, 300))
     np.testing.assert_allclose(line.predict([[20, 5], [-100, 5]]), [60, -300], rtol=0.1)
     mixed = Regressor(random_state=0).fit(X, 3 * X[:, 0] + 5 * np.sin(X[:, 1]))
     np.testing.assert_allclose(mixed.predict([[20, np.pi], [-20, np.pi]]), [60, -60], rtol=0.15)
@@ -108,8 +108,8 @@ def test_given_validation_rows_size_the_intervals_and_teach_nothing(rng, brief, 
         X[:200], X[:200, 0], X_val=X[200:], y_val=X[200:, 0] + 0.1
     )
     errors = np.sort(np.abs(model.predict(X[200:]) - X[200:, 0] - 0.1))
-    lower, upper = model.predict_interval(X[:1])
-    assert (upper - lower)[0] / 2 == pytest.approx(errors[90], rel=0.02) and errors[90] > 0.05
+    _, upper = model.predict_interval(X[200:])
+    assert np.mean(upper - model.predict(X[200:])) == pytest.approx(errors[90], rel=0.1) and errors[90] > 0.05
 
 
 @pytest.mark.parametrize("solver", ["adam", "lm"])
@@ -148,7 +148,7 @@ def test_a_whole_truth_table_is_learned(bits):
 
 
 def test_one_mistyped_cell_does_limited_harm_where_a_line_does_not_fit(rng, brief, monkeypatch):
-    monkeypatch.setattr(training, "blend_weights", lambda errors, _: np.ones(len(errors)) / len(errors))
+    monkeypatch.setattr(weights, "blend_weights", lambda errors, *_: np.ones(len(errors)) / len(errors))
     X = rng.normal(size=(100, 8))
     model = Regressor(random_state=0).fit(X, X.sum(axis=1) + 2 * X[:, 0] ** 2)
     assert abs(model.predict([[0, 1e6, 0, 0, 0, 0, 0, 0]])[0]) < 100
@@ -157,8 +157,8 @@ def test_one_mistyped_cell_does_limited_harm_where_a_line_does_not_fit(rng, brie
 def test_intervals_follow_the_weights(rng, brief):
     X, noisy = rng.normal(size=(1000, 1)), np.arange(1000) % 2
     y = X[:, 0] + rng.normal(size=1000) * (1 + 9 * noisy)
-    lower, upper = Regressor(random_state=0).fit(X, y, np.where(noisy, 1e-4, 1)).predict_interval(X[:1])
-    assert (upper - lower)[0] / 2 == pytest.approx(1.645, rel=0.1)
+    lower, upper = Regressor(random_state=0).fit(X, y, np.where(noisy, 1e-4, 1)).predict_interval(X)
+    assert np.mean(upper - lower) / 2 == pytest.approx(1.645, rel=0.1)
 
 
 def test_levels_past_the_one_hot_inputs_are_still_told_apart(rng, monkeypatch, tmp_path):

@@ -16,7 +16,7 @@ from bpnn import Classifier, DataError, DataWarning, Regressor
 pytestmark = pytest.mark.filterwarnings("error")
 QUICK = {"hidden_layer_sizes": 4, "solver": "lbfgs", "epochs": 60, "random_state": 0}
 RNG = np.random.default_rng(0)
-CITIES = pd.DataFrame({"floor area": RNG.uniform(0, 5, 90).round(2), "city": ["Paris", "Lyon", "Nice"] * 30})
+CITIES = pd.DataFrame({"floor area": RNG.uniform(0, 5, 90).round(4), "city": ["Paris", "Lyon", "Nice"] * 30})
 RENT = (CITIES["floor area"] + 20 * (CITIES.city == "Paris")).rename("rent")
 
 
@@ -212,7 +212,7 @@ def test_the_columns_of_y_are_matched_by_label(labels):
 
 def test_rows_with_the_same_index_are_paired_by_it_or_refused():
     X, y = pd.DataFrame(NUMBERS, index=range(100, 160)), pd.Series(Y, index=range(100, 160))
-    weight = (y > 0).astype(float)
+    weight = 1.0 + (y > 0)
     expected = Regressor(**QUICK).fit(X, y, weight, X_val=X, y_val=y)
     model = Regressor(**QUICK).fit(X, y.sort_values(), weight[::-1], X_val=X, y_val=y[::-1])
     assert model.score(X, y[::-1], weight.sort_values()) == expected.score(X, y, weight) > 0.99
@@ -269,3 +269,22 @@ def test_score_reads_labels_as_evaluate_does():
     X, y = np.arange(40.0)[:, None], np.repeat(["cold", "warm"], 20)
     found, message = warned(Classifier(**QUICK).fit(X, y).score, X, ["mild", *np.char.upper(y[1:])])
     assert found == 39 / 40 and "no class 'mild'" in message
+
+
+def test_arrow_columns_and_named_tuples_are_rows_like_any_other(model):
+    expected, rows = model.predict(CITIES), CITIES.rename(columns={"floor area": "floor_area"})
+    for X in (
+        CITIES.convert_dtypes(dtype_backend="pyarrow"),
+        list(rows.iloc[:, ::-1].itertuples(index=False)),
+    ):
+        np.testing.assert_allclose(model.predict(X), expected)
+
+
+def test_a_target_with_a_flat_index_is_paired_by_position_with_rows_of_two_levels(model):
+    X = CITIES.set_axis(pd.MultiIndex.from_product([range(30), range(3)]))
+    assert model.score(X, RENT) == model.score(CITIES, RENT)
+
+
+def test_validation_labels_are_matched_as_levels_are():
+    X, y = CITIES[["floor area"]], np.where(CITIES["floor area"] > 2, "Large", "Small")
+    assert Classifier(**QUICK).fit(X, y, X_val=X, y_val=np.char.lower(y)).score(X, y) > 0.95

@@ -10,6 +10,7 @@ from bpnn.nn.layers import Architecture, PeriodicEmbedding
 from bpnn.tabular.model import Member, Source, TableModel
 from bpnn.tabular.preprocessing.columns import Column
 from bpnn.tabular.preprocessing.features import (
+    Clipped,
     Cycle,
     MissingIndicator,
     OneHot,
@@ -58,13 +59,14 @@ FEATURES = [
     Rank(0, [-4.0, 0.5, 1.0, 9.0], 1.4, 0.8),
     Rank(3, [99_990.0, 100_001.5], 0.5, 2.0),
     Ramps(3, [99_970.0, 99_999.0, 100_004.0, 100_020.0], [0.8, 0.5, 0.2], 1.5),
+    Clipped(0, 3.0, 2.0, -2.5, 10.0, -1.0, 7.5),
     Scaled(5, -1e-8, 3e-9, -10.0, 10.0),
 ]
 TARGETS = [
-    RegressionTarget(AWKWARD[2], 5.0, 2.0, errors=[0.25 * n for n in range(1, 20)]),
+    RegressionTarget(AWKWARD[2], 5.0, 2.0, errors=[0.25 * n for n in range(1, 20)], has_floor=True),
     ClassificationTarget(AWKWARD[3], sorted(AWKWARD), sorted(AWKWARD), sharpness=1.3),
-    RegressionTarget(AWKWARD[6], -1.0, 0.5),
-    ClassificationTarget("fails", [0, 1], ["0", "1"], sharpness=0.8),
+    RegressionTarget(AWKWARD[6], -1.0, 0.5, criterion="log", top=-1.0),
+    ClassificationTarget("fails", [0, 1], ["0", "1"], sharpness=0.8, factors=[1.0, 0.3]),
 ]
 GROUPS = [([2, 0], "identity"), ([1], "softmax"), ([3], "sigmoid")]
 

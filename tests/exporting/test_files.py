@@ -52,7 +52,7 @@ def test_the_formula_is_printed_without_a_file(run):
     printed = run.ok("export", "plain.bpnn", "--to", "formula").out
     assert printed == Path("plain.txt").read_text("utf-8")
     assert "silu(z) = z*(1 / (1 + exp(-z)))" in printed
-    assert "the 90% interval is this value plus or minus 4.5" in printed  # the 18th of 19 errors
+    assert "90% of true values are within 4.5 of it" in printed  # the 18th of 19 errors
 
 
 @pytest.mark.parametrize(

@@ -180,3 +180,15 @@ def test_without_dask_the_extra_is_named():
         'pip install "bpnn[dask]"'
         in subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize("columns", ["unit", ["unit", "site"]])
+def test_groups_wild_cells_and_a_log_link(client, columns):
+    table = FRAME.assign(unit=np.arange(1200) % 100, site="north", y=np.exp(y))
+    table.loc[700, "y"] = -999
+    spread, model = on_dask(table), bpnn.Regressor(8, solver="lbfgs", epochs=60, loss="log", random_state=0)
+    with pytest.warns(bpnn.DataWarning, match="-999 in row 700"):
+        model.fit(spread[[*"abcd"]], spread.y, groups=spread[columns])
+    assert model.n_outputs_ == 1 and model.score(FRAME, np.exp(y)) > 0.8
+    with pytest.raises(SettingError, match=r"The (179|180) held-out"):  # 15 groups of 12
+        model.predict_interval(FRAME, 0.999)

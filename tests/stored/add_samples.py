@@ -136,6 +136,22 @@ def command_line():
         return bpnn.load("table.bpnn"), RAW_ROWS
 
 
+@sample
+def regressor_with_a_log_link_and_a_floor():
+    table = generated_table(150)
+    y = pd.DataFrame({"sag": (table.sag - 100).clip(0), "cost": np.exp(table.sag / 10 - 10)})
+    with in_miniature():
+        return bpnn.Regressor(random_state=0).fit(table[list(RAW_ROWS)], y), RAW_ROWS
+
+
+@sample
+def classifier_of_a_rare_class():
+    table, columns = generated_table(600), ["load", "count", "day"]
+    with in_miniature():
+        model = bpnn.Classifier(random_state=0).fit(table[columns], table.sag > table.sag.quantile(0.98))
+    return model, {name: RAW_ROWS[name] for name in columns}
+
+
 def add_missing(folder: Path, makers=MAKERS) -> list[Path]:
     folder.mkdir(exist_ok=True)
     added = []

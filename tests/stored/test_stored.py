@@ -98,6 +98,7 @@ def test_everything_that_a_file_can_hold_has_a_sample():
     assert values("targets", "task") == set(TASKS)
     assert values("activations") == set(ACTIVATIONS)
     assert max(values("embedding", "mixtures")) > 1 and values("errors")
+    assert all(map(values, ("intervals", "domain", "factors"))) and len(values("criterion")) > 1
     assert values("sharpness") - {1.0} and values("blend") - {1.0}
     assert {array.dtype.name for model in stored for array in model.arrays.values()} == {"float32", "float64"}
 

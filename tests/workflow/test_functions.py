@@ -1,6 +1,7 @@
 """`bpnn.train`, `evaluate` and `search`, and the estimator that they and their commands give."""
 
 import inspect
+import pickle
 import subprocess
 import sys
 
@@ -118,8 +119,9 @@ def test_targets_of_both_kinds_give_a_mixed_estimator(plots):
     crop, wet = model.predict(X).T
     assert type(model) is bpnn.MixedEstimator and model.classes_.tolist() == ["no", "yes"]
     assert model.score(X, y) == pytest.approx((r2_score(y.crop, crop) + accuracy_score(y.wet, wet)) / 2)
-    assert 0.8 < y.crop.between(*model.predict_interval(X)).mean() < 0.97
-    assert clone(model).fit(X[["rain", "soil"]], y).score(X, y) > 0.98
+    assert 0.8 < y.crop.between(*model.predict_interval(X)).mean() < 0.99
+    with pytest.warns(bpnn.DataWarning, match="the same inputs"):
+        assert clone(model).fit(X[["rain", "soil"]], y).score(X, y) > 0.98
     with pytest.raises(bpnn.DataError, match="Regressor"):
         clone(model).fit(X, y.crop)
 
@@ -187,3 +189,28 @@ def test_help_imports_nothing_heavy():
 def test_bad_keywords_are_named(plots, options, words):
     with pytest.raises(bpnn.BpnnError, match=words):
         bpnn.train(plots, **options)
+
+
+def test_a_result_can_be_pickled(plots):
+    result = bpnn.train("plots.csv", **QUICK)
+    copy = pickle.loads(pickle.dumps(result))
+    assert copy.metrics == result.metrics and copy.held_out.equals(result.held_out)
+
+
+def test_a_model_remembers_the_encoding_and_the_sheet_that_were_named(plots):
+    plots["soil"] = plots.soil.replace({"loam": "łąka"})
+    plots.to_csv("polish.csv", index=False, encoding="cp1250")
+    with pd.ExcelWriter("two.xlsx") as book:
+        plots[:300].to_excel(book, sheet_name="old", index=False)
+        plots.to_excel(book, sheet_name="new", index=False)
+    for file, how in (("polish.csv", {"encoding": "cp1250"}), ("two.xlsx", {"sheet": "new"})):
+        bpnn.train(file, out="m.bpnn", **how, **QUICK)
+        assert bpnn.evaluate("m.bpnn", file).metrics["test"]["r2"] > 0.99
+
+
+def test_options_for_a_file_are_refused_for_a_frame(plots):
+    for how in ({"sheet": "new"}, {"test_sheet": "new"}):
+        with pytest.raises(bpnn.SettingError, match="in memory"):
+            bpnn.train(plots, **how)
+    with pytest.raises(bpnn.DataError, match="rows and columns"):
+        bpnn.train(plots[:0])

@@ -6,11 +6,12 @@ from hypothesis import strategies as st
 from sklearn.model_selection import TimeSeriesSplit
 
 import bpnn
-from bpnn.tabular.splitter import Splitter, oldest_first
+from bpnn.tabular.splitter import Splitter, date_columns, time_order
 
 
 def folds(n_rows, count, rng, classes=None, ordered=False):
-    return [(fold.train_idx, fold.val_idx) for fold in Splitter(n_rows, classes, ordered).folds(count, rng)]
+    splitter = Splitter(n_rows, classes, order=np.arange(n_rows) if ordered else None)
+    return [(fold.train_idx, fold.val_idx) for fold in splitter.folds(count, rng)]
 
 
 def hold_out(n_rows, fraction, rng, classes=None):
@@ -58,11 +59,21 @@ def test_an_ordered_split_of_rows_sorted_by_class_names_the_cause():
         bpnn.train({"x": np.arange(20) / 2, "y": [*"a" * 18, *"bb"]}, split="ordered")
 
 
-@pytest.mark.parametrize(("order", "sorted_by"), [([0, 1, 2], None), ([2, 1, 0], "day"), ([1, 2, 0], "day")])
-def test_dates_put_the_rows_in_order(order, sorted_by):
+@pytest.mark.parametrize("order", [[0, 1, 2], [2, 1, 0], [1, 2, 0]])
+def test_dates_put_the_rows_in_order(order):
     frame = pd.DataFrame({"y": [0, 1, 2], "day": pd.date_range("2024-01-01", periods=3)}).iloc[order]
-    ordered, name = oldest_first(frame)
-    assert (ordered.y.tolist(), name) == ([0, 1, 2], sorted_by)
+    assert frame.y.iloc[time_order(frame[date_columns(frame)[0]])].tolist() == [0, 1, 2]
+
+
+@given(st.integers(5, 40), st.booleans(), st.integers(0, 999))
+def test_a_group_is_never_on_both_sides(n_groups, ordered, seed):
+    rng = np.random.RandomState(seed)
+    groups = rng.permutation(np.repeat(np.arange(n_groups), rng.randint(1, 6, n_groups)))
+    classes = rng.randint(3, size=(len(groups), 1))
+    splitter = Splitter(len(groups), classes, groups, np.arange(len(groups)) if ordered else None)
+    for fold in (splitter.holdout(0.3, rng), *splitter.folds(4, rng)):
+        assert not set(groups[fold.train_idx]) & set(groups[fold.val_idx])
+        assert ordered or set(classes[fold.train_idx, 0]) == set(classes[:, 0])
 
 
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=6), st.floats(0, 0.99), st.integers(0, 99))

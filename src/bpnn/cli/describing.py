@@ -17,6 +17,8 @@ def print_networks(model: TableModel) -> None:
         if names := [repr(column.name) for column in model.columns if column.kind == holds]:
             say(f"{holds.capitalize()} inputs: {listed(names, most=30)}")
     print_left_out(model.record.get("left_out", {}))
+    for target in (target for target in model.quantities if target.criterion != "squared_error"):
+        say(f"Loss for {target.name!r}: {target.loss_in_words}")
     kinds = kinds_in(model)
     for targets in dict.fromkeys(tuple(kind.targets) for kind in kinds):
         own = [kind for kind in kinds if tuple(kind.targets) == targets]
@@ -44,7 +46,7 @@ def print_record(record: Mapping[str, Any]) -> None:
     title, explanation, _ = basis(record["split"], figures["rows"])
     say()
     say(f"{title}. {explanation}")
-    print_figures(figures, record["baselines"], held_out and record["train"])
+    print_figures(figures, record["baselines"], held_out and record["train"], record.get("with_wild_cells"))
 
 
 def _print_training(network: Mapping[str, Any]) -> None:
@@ -52,8 +54,8 @@ def _print_training(network: Mapping[str, Any]) -> None:
     reason = STOP_REASONS.get(network["stop_reason"], network["stop_reason"])
     epochs = counted(network["epochs"], "epoch")
     say(f"Solver: {network['solver']}{starts}; stopped after {epochs}, as {reason}")
-    if held := network["validation_rows"]:
-        say(f"  Kept epoch {network['best_epoch']:,}, the best on {counted(held, 'validation row')}")
+    if n_rows := network["validation_rows"]:
+        say(f"  Kept epoch {network['best_epoch']:,}, the best on {counted(n_rows, 'validation row')}")
     if (effective := network["details"].get("effective_parameters")) is not None:
         say(f"  Effective parameters: {effective:.1f}")
     for name, noise in network.get("noise", {}).items():

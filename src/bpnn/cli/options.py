@@ -28,7 +28,8 @@ def options_of(function: Callable[..., Any], *only: str) -> Callable[[Command], 
                 and parameter.name in (only or [parameter.name])
             ):
                 metavar, help, command_type = declared[0]
-                names = [f"--{parameter.name}"] if own_type is bool else []  # a plain flag has no --no- form
+                # A plain flag has no --no- form.
+                names = [f"--{parameter.name.replace('_', '-')}"] if own_type is bool else []
                 option = Option(*names, metavar=metavar, help=help)
                 own.append(parameter.replace(annotation=Annotated[command_type or own_type, option]))
         parameters = [each.replace(kind=each.KEYWORD_ONLY) for each in (*own, json)]

@@ -39,10 +39,14 @@ def print_rows(heading: Sequence[str], rows: Iterable[Sequence[object]], most: i
         print(f"  ... and {len(rows) - most:,} more; --json lists them all")
 
 
-def print_figures(figures: Mapping[str, Any], baselines: Mapping[str, Any], train: Any = None) -> None:
+def print_figures(
+    figures: Mapping[str, Any], baselines: Mapping[str, Any], train: Any = None, wild: Any = None
+) -> None:
     """Show what `metrics.measure` returns, with the baselines' and the training figures beside it."""
     for target in figures["targets"]:
-        for grid in filter(None, [comparison(target, figures, baselines, train), by_class(target, figures)]):
+        for grid in filter(
+            None, [comparison(target, figures, baselines, train, wild), by_class(target, figures)]
+        ):
             print_rows(*grid)
             print()
 

@@ -66,11 +66,11 @@ def evaluate(model_file: ModelFile, file: TableFile, json: Json = False, **keywo
     if json:
         print_json(metrics)
         return
-    say(f"Figures on {counted(metrics['rows'], 'row')} of {file}:")
-    print_figures(metrics["test"], metrics["baselines"])
+    say(f"Figures on {counted(metrics['test']['rows'], 'row')} of {file}:")
+    print_figures(metrics["test"], metrics["baselines"], wild=metrics.get("with_wild_cells"))
     if metrics["baselines"]:
         n_rows = metrics["baselines"]["linear"]["rows"]
-        rows = "these rows" if n_rows == metrics["rows"] else f"{n_rows:,} of them, drawn at random"
+        rows = "these rows" if n_rows == metrics["test"]["rows"] else f"{n_rows:,} of them, drawn at random"
         say(f"The linear model and the constant guess were cross-validated on {rows}.")
     if keywords["report"]:
         say(f"Wrote {keywords['report']}.")

@@ -21,7 +21,6 @@ from bpnn.streaming.scratch import ScratchFile, pickled_pieces
 from bpnn.streaming.table import LargeTable
 from bpnn.support.arrays import Array, is_dask, is_sparse
 
-NAMES = ("X", "y", "The weight")
 PARTITION_CELLS = 200_000  # of what was in memory; Dask warns of much larger messages
 
 
@@ -56,15 +55,19 @@ class BlockColumns(NamedTuple):
         return X, y, np.asarray(block.iloc[:, -1]) if self.has_weights else self.weight
 
 
-def table_of(X: Any, y: Any, weight: Any = None) -> tuple[LargeTable, BlockColumns]:
-    """Each partition is computed once: on the current client's workers or, without one, into a file."""
+def table_of(X: Any, y: Any, weight: Any = None, groups: Any = None) -> tuple[LargeTable, BlockColumns]:
+    """Each partition is computed once: on the current client's workers or, without one, into a file.
+
+    Any `groups` become the last column of y.
+    """
     if y is None:
         raise DataError("Fitting requires y to be passed, but the target y is None.")
     if np.ndim(weight) > 1:
         raise DataError("sample_weight must be a number, or a vector with one for each row.")
     has_weights = np.ndim(weight) == 1
     layout = BlockColumns(X.shape[1] if X.ndim > 1 else 1, has_weights, None if has_weights else weight)
-    frames = [_frames(*pair) for pair in zip(NAMES, [X, y, weight][: 2 + has_weights], strict=False)]
+    given = {"X": X, "y": y, "groups": groups, "The weight": weight if has_weights else None}
+    frames = {name: _frames(name, values) for name, values in given.items() if values is not None}
     return _on_workers(pool, frames) if (pool := current_pool()) else _on_disk(frames), layout
 
 
@@ -99,19 +102,19 @@ def _check_dimensions(name: str, shape: tuple[float, ...]) -> None:
         )
 
 
-def _on_workers(pool: WorkerPool, frames: list[list[Any]]) -> LargeTable:
+def _on_workers(pool: WorkerPool, frames: dict[str, list[Any]]) -> LargeTable:
     # One graph, so that what X and y share is computed once.
-    delayed = [frame for each in frames for frame in each if not isinstance(frame, pd.DataFrame)]
+    delayed = [frame for each in frames.values() for frame in each if not isinstance(frame, pd.DataFrame)]
     computed = iter(pool.client.compute(delayed, optimize_graph=False))
     futures = [
         [
             pool.submit(pd.DataFrame, frame) if isinstance(frame, pd.DataFrame) else next(computed)
             for frame in each
         ]
-        for each in frames
+        for each in frames.values()
     ]
     sources = [Partitioned.of(each, pool.with_retries(partial(_lengths, pool, each))) for each in futures]
-    _check_same_rows(sources)
+    _check_same_rows(list(frames), sources)
     blocks = [
         pool.submit(_block, range(first, end), [source.between(first, end) for source in sources])
         for first, end in pairwise(sources[0].starts)
@@ -123,7 +126,7 @@ def _lengths(pool: WorkerPool, frames: list[Future]) -> list[int]:
     return pool.gather(pool.submit_each(len, frames))
 
 
-def _on_disk(frames: list[list[Any]]) -> LargeTable:
+def _on_disk(frames: dict[str, list[Any]]) -> LargeTable:
     folder = Path(tempfile.gettempdir())
     file = ScratchFile(folder)
 
@@ -134,23 +137,24 @@ def _on_disk(frames: list[list[Any]]) -> LargeTable:
         return _block(index, [[(load(), rows) for load, rows in each] for each in found])
 
     delayed = [
-        [dask.delayed(partial(pickled_pieces, file), pure=False)(frame) for frame in each] for each in frames
+        [dask.delayed(partial(pickled_pieces, file), pure=False)(frame) for frame in each]
+        for each in frames.values()
     ]
     sources = []
     for stored in dask.compute(*delayed, scheduler="threads", optimize_graph=False):
         pieces = [piece for partition in stored for piece in partition]
         sources.append(Partitioned.of([load for load, _ in pieces], [length for _, length in pieces]))
-    _check_same_rows(sources)
+    _check_same_rows(list(frames), sources)
     n_pieces = len(sources[0].partitions)
     return LocalTable(
         read, n_pieces, int(np.diff(sources[0].starts).max()), math.ceil(file.size / n_pieces), folder
     )
 
 
-def _check_same_rows(sources: list[Partitioned]) -> None:
+def _check_same_rows(names: list[str], sources: list[Partitioned]) -> None:
     if not (n_rows := sources[0].starts[-1]):
         raise DataError("X has no rows.")
-    for name, source in zip(NAMES, sources, strict=False):
+    for name, source in zip(names, sources, strict=True):
         if source.starts[-1] != n_rows:
             raise DataError(
                 f"{name} has {source.starts[-1]:,} rows and X has {n_rows:,}. They need the same number."

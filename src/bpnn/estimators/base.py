@@ -15,8 +15,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, check_random_state
 
 from bpnn.distributed import lazy_on_dask
-from bpnn.errors import DataError, DataWarning, SettingError
-from bpnn.estimators.datasets import read_dataset, read_row_weights, with_validation
+from bpnn.errors import DataError, DataWarning, SettingError, check_choice
+from bpnn.estimators.datasets import read_dataset, read_row_weights, with_folds, with_validation
 from bpnn.estimators.labels import classes_of, restore_classes, store_classes
 from bpnn.estimators.scaling import Scaling, network_of, scaling_of
 from bpnn.network import Network
@@ -34,6 +34,7 @@ from bpnn.tabular.preprocessing.columns import as_floats, as_matrix, kind_of
 from bpnn.tabular.preprocessing.features import encode
 from bpnn.tabular.progress import ProgressLine
 from bpnn.tabular.resuming import with_checkpoint
+from bpnn.tabular.screening import screen
 from bpnn.tabular.settings import Settings
 from bpnn.tabular.targets import ClassificationTarget
 from bpnn.training.checkpoints import check_resume
@@ -42,6 +43,7 @@ from bpnn.training.checkpoints import check_resume
 class TableEstimator(BaseEstimator):  # type: ignore[misc]
     _kind: str  # in a model file
     _task: ClassVar[str]
+    __metadata_request__fit: ClassVar = {"groups": True}  # as a splitter of groups asks for them
 
     def __init__(
         self,
@@ -54,6 +56,10 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         batch_size: int | None = None,
         l2: float | None = None,
         restarts: int = 1,
+        loss: str = "auto",
+        quantile: float = 0.5,
+        cv: Any = None,
+        keep_wild: bool = False,
         max_time: float | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -63,6 +69,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         self.hidden_layer_sizes, self.activation, self.solver = hidden_layer_sizes, activation, solver
         self.learning_rate, self.epochs, self.batch_size, self.l2 = learning_rate, epochs, batch_size, l2
+        self.loss, self.quantile, self.cv, self.keep_wild = loss, quantile, cv, keep_wild
         self.restarts, self.max_time, self.random_state = restarts, max_time, random_state
         self.n_jobs, self.precision, self.device, self.verbose = n_jobs, precision, device, verbose
 
@@ -72,6 +79,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         y: Any,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
@@ -81,6 +89,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """Learn y, one or more targets, from X: a pandas or Polars frame, or an array, of raw columns.
 
         A memory-mapped array is read in blocks, and a Dask array or frame trains where its rows are.
+        Rows with equal `groups`, such as one patient's, are held out together, as replicates always are.
         `X_val` and `y_val` take the place of the rows that would be held out, to choose epochs, blend
         weights, calibration and intervals. `checkpoint` is a folder to keep the state of training in, and
         `resume` goes on from any that is there. A fit that fails leaves the model as it was, and one that is
@@ -88,16 +97,25 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         """
         check_resume(checkpoint, resume)
         settings = self._settings()
-        dataset, notes = read_dataset(X, y, sample_weight, self._task_of)
+        dataset, notes = read_dataset(X, y, sample_weight, groups, self._task_of)
         if not (X_val is None and y_val is None and sample_weight_val is None):
             dataset, more = with_validation(dataset, X_val, y_val, sample_weight_val, type(self).__name__)
             notes += [f"X_val: {note}" for note in more]
+        if isinstance(self.cv, str):
+            check_choice("cv", self.cv, ("random", "ordered"))
+        chooses = dataset.validation is None and (self.cv is None or isinstance(self.cv, str))
+        if self.cv is not None and dataset.validation is not None:
+            raise SettingError("cv and X_val are two ways to choose the validation rows. Give one.")
+        dataset, more = screen(dataset, self.cv if chooses else "given", keep_wild=self.keep_wild)
+        notes += more
+        if self.cv is not None and not chooses:
+            dataset = with_folds(dataset, self.cv, X, groups)
         classes = _classes_in(dataset)
         dataset = self._prepared(dataset, classes)
         with ProgressLine(self.verbose) as progress, ExitStack() as stack:
             if checkpoint is not None:
                 seed = settings.seed if isinstance(self.random_state, Integral) else None
-                choices = {"task": self._task, "seed": seed}
+                choices = {"task": self._task, "seed": seed, "cv": repr(self.cv), "keep_wild": self.keep_wild}
                 settings = stack.enter_context(
                     with_checkpoint(dataset, settings, checkpoint, resume, choices)
                 )
@@ -137,6 +155,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
             self.n_jobs,
             self.precision,
             self.device,
+            loss=self.loss,
+            quantile=self.quantile,
         )
 
     def _adopt(self, model: TableModel, classes: Sequence[Array]) -> Self:
@@ -151,9 +171,10 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         return self
 
     @classmethod
-    def _trained(cls, model: TableModel, settings: Settings, classes: Sequence[Array] = ()) -> Self:
+    def _trained(cls, model: TableModel, settings: Settings, classes: Sequence[Array], **others: Any) -> Self:
         """Return the estimator for a model that `bpnn.train` made, with the parameters to fit it again."""
         own = {name: getattr(settings, name) for name in cls._get_param_names() if hasattr(settings, name)}
+        own |= {name: value for name, value in others.items() if name in cls._get_param_names()}
         estimator = cls(settings.hidden and tuple(settings.hidden), **own, random_state=settings.seed)
         estimator._kind = KIND
         return estimator._adopt(model, classes or restore_classes(model.class_targets, {}))
@@ -247,6 +268,8 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
         parameters = self.get_params()
         if self.hidden_layer_sizes is not None:
             parameters["hidden_layer_sizes"] = np.asarray(self.hidden_layer_sizes).tolist()
+        if not isinstance(self.cv, str | Integral):
+            parameters["cv"] = None
         if not isinstance(self.random_state, Integral):
             parameters["random_state"] = None
         classes = store_classes(self.model_.class_targets, self._classes) if self._classes else {}
@@ -271,8 +294,7 @@ class TableEstimator(BaseEstimator):  # type: ignore[misc]
 def _classes_in(dataset: Dataset) -> list[Array]:
     if not (names := dataset.class_targets):
         return []
-    numbered = dataset if dataset.blocks else replace(dataset, frame=dataset.frame.reset_index(drop=True))
-    labels = pd.concat(numbered.map(partial(with_every_label, names)))
+    labels = pd.concat(dataset.map(partial(with_every_label, names)))
     for name, cells in labels.items():
         if kind_of(cells) == "number" and (fractions := as_floats(cells) % 1).any():
             raise DataError(

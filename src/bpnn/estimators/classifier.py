@@ -26,7 +26,7 @@ from bpnn.tabular.targets import ClassificationTarget
 class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
     """Predicts one or more classes from numbers, text, dates and gaps, with no scaling or tuning.
 
-    The parameters are `Regressor`'s, and:
+    The parameters are `Regressor`'s, less `loss`, `quantile` and `keep_wild`, and:
 
     class_weight: "balanced", or a dict from label to weight. It multiplies any `sample_weight`.
     """
@@ -46,6 +46,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
         l2: float | None = None,
         restarts: int = 1,
         class_weight: Any = None,
+        cv: Any = None,
         max_time: float | None = None,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -62,6 +63,7 @@ class Classifier(ClassifierMixin, TableEstimator):  # type: ignore[misc]
             batch_size=batch_size,
             l2=l2,
             restarts=restarts,
+            cv=cv,
             max_time=max_time,
             random_state=random_state,
             n_jobs=n_jobs,

@@ -21,10 +21,9 @@ class _IntervalEstimator(TableEstimator):
 
         Of new rows like those trained on, about this share have their value between the two.
         """
-        quantities = [each for each in self._estimates(X) if each.ndim == 1]
-        predicted = quantities[0] if len(quantities) == 1 else np.column_stack(quantities)
-        margins = np.array([*self.model_.margins(coverage).values()])
-        return predicted - margins, predicted + margins
+        frame = self._frame(X)
+        lower, upper = self.model_.bounds(frame, self.model_.estimates(frame), coverage)
+        return (lower, upper) if lower.shape[1] > 1 else (lower[:, 0], upper[:, 0])
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Return the mean over the targets of R², or for classes of the accuracy."""
@@ -49,6 +48,11 @@ class Regressor(RegressorMixin, _IntervalEstimator):  # type: ignore[misc]
     epochs: the most passes over the rows.
     l2: λ. The cost gains λ/(2N) times the sum of squared weights.
     restarts: train from this many starts, and keep the best.
+    loss: squared_error, absolute_error, quantile, poisson, tweedie or log. Under auto, held-out errors
+        choose, and `predict` gives the mean.
+    quantile: the one that the quantile loss predicts, such as 0.9.
+    cv: the inner folds: "random", "ordered" or any scikit-learn splitter. By default they suit the rows.
+    keep_wild: learn from target values that the rest of the table cannot explain, too.
     max_time: seconds for the whole fit. If it binds, the result depends on the machine's speed.
     random_state: a seed, a RandomState or a Generator.
     n_jobs: the most threads to train on.

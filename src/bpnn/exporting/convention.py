@@ -36,7 +36,7 @@ def meanings(target: TargetInfo) -> list[str]:
     """Say what each of a target's outputs holds."""
     name = quoted(target.name)
     if target.margin is not None:
-        return [f"{name}; the {COVERAGE:.0%} interval is this value plus or minus {target.margin:.4g}"]
+        return [f"{name}; on average {COVERAGE:.0%} of true values are within {target.margin:.4g} of it"]
     return [f"the probability that {name} is {quoted(label)}" for label in target.spellings] or [name]
 
 

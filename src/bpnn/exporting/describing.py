@@ -185,7 +185,7 @@ def _too_fine_for_float32(model: TableModel) -> list[str]:
             names.append(model.columns[feature.column].name)
     for target in model.targets:
         if isinstance(target, RegressionTarget) and target.scale:
-            y = target.centre + target.scale * spread
-            if not np.allclose(y, y.astype(np.float32), rtol=0, atol=ROUNDING * target.scale):
+            y = target.decode(spread[:, None])
+            if not np.allclose(y, y.astype(np.float32), rtol=0, atol=ROUNDING * y.std()):
                 names.append(target.name)
     return list(dict.fromkeys(names))

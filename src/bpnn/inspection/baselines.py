@@ -14,9 +14,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
-from bpnn.inspection.evaluation_set import Estimator, EvaluationSet, some_rows
+from bpnn.inspection.evaluation_set import Estimator, EvaluationSet
 from bpnn.solvers.blas import one_blas_thread
 from bpnn.support.arrays import Array
+from bpnn.tabular.additive import some_rows
 from bpnn.tabular.metrics import Metrics
 from bpnn.tabular.preprocessing.columns import Column, as_matrix
 from bpnn.tabular.preprocessing.features import row_blocks

@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bpnn.inspection.evaluation_set import EvaluationSet, some_rows
+from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.support.arrays import Array
+from bpnn.tabular.additive import some_rows
 from bpnn.tabular.metrics import error_of
 from bpnn.tabular.preprocessing.columns import kind_of
 

@@ -74,10 +74,3 @@ class EvaluationSet:
                 else:
                     result[own] = estimate
         return results
-
-
-def some_rows(n_rows: int, most: int) -> Array:
-    """Return the numbers of all the rows or, always the same, of a random `most` of them."""
-    if n_rows <= most:
-        return np.arange(n_rows)
-    return np.sort(np.random.default_rng(0).choice(n_rows, most, replace=False))

@@ -14,16 +14,18 @@ class Terms(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """A loss by name: squared, cross_entropy, poisson, huber, absolute or quantile."""
+    """A loss by name: squared, cross_entropy, poisson, tweedie, huber, absolute or quantile."""
 
     name: str
-    parameter: float = 0.0  # Huber's threshold, or the quantile
+    parameter: float = 0.0  # Huber's threshold, the quantile, or Tweedie's power
     clip: float = 0.0  # report cross-entropy as if probabilities lay in [clip, 1 - clip]
 
     def terms(self, xp: Namespace, output: str, z: Value, y: Value) -> Terms:
         """Under softmax z holds log-probabilities; see `needs_softmax_chain_rule`."""
         if self.name == "poisson":
             return poisson(xp, z, y)
+        if self.name == "tweedie":
+            return tweedie(xp, z, y, self.parameter)
         if self.name == "cross_entropy":
             entropy = softmax_cross_entropy if output == "softmax" else sigmoid_cross_entropy
             return entropy(xp, z, y, self.clip)
@@ -60,6 +62,16 @@ def poisson(xp: Namespace, z: Value, y: Value) -> Terms:
     a = xp.exp(z)
     log_y = xp.log(xp.where(y > 0.0, y, 1.0))  # y log y is 0 at y = 0
     return Terms(y * (log_y - z) - y + a, a - y, a)
+
+
+def tweedie(xp: Namespace, z: Value, y: Value, power: float) -> Terms:
+    """Half the Tweedie deviance of the prediction exp(z), for a power between 1 and 2."""
+    high, low = 2.0 - power, power - 1.0
+    pull_down, pull_up = xp.exp(high * z), y * xp.exp(-low * z)
+    least = xp.where(y > 0.0, xp.exp(high * xp.log(xp.where(y > 0.0, y, 1.0))), 0.0) / (high * low)
+    return Terms(
+        pull_down / high + pull_up / low - least, pull_down - pull_up, high * pull_down + low * pull_up
+    )
 
 
 # The losses below are functions of the residual a - y, and their slopes are with respect to a. Where

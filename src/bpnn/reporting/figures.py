@@ -16,6 +16,12 @@ HEADINGS = {
     "log_loss": "log loss",
 }
 BASELINES = {"linear": "linear model", "constant": "constant guess"}
+QUESTIONS = {
+    "": "The figures are for new rows like these.",
+    "new conditions": "The figures are for new conditions: rows with equal inputs were held out together.",
+    "new groups": "The figures are for new groups: each group's rows were held out together.",
+    "later rows": "The figures are for later rows.",
+}
 
 
 class Grid(NamedTuple):
@@ -38,10 +44,12 @@ def written(key: str, value: float | None) -> str:
 
 
 def comparison(
-    target: str, figures: Mapping[str, Any], baselines: Mapping[str, Any], train: Any = None
+    target: str, figures: Mapping[str, Any], baselines: Mapping[str, Any], train: Any = None, wild: Any = None
 ) -> Grid:
     """Each argument but the target's name is what `metrics.measure` returns."""
     lines = {"network": figures, **{BASELINES[name]: own for name, own in baselines.items()}}
+    if wild:
+        lines["network, with the wild cells"] = wild
     if train:
         lines["network on its training rows"] = train
     keys = [key for key in HEADINGS if key in figures["targets"][target]]
@@ -58,15 +66,16 @@ def by_class(target: str, figures: Mapping[str, Any]) -> Grid | None:
 def basis(split: Mapping[str, Any], n_rows: int) -> Basis:
     """`split` is that part of a model's record."""
     rows, n_folds = counted(n_rows, "row"), split.get("folds")
-    unseen = "They took no part in scaling, stopping or choosing."
-    final = "The saved model then trained on all rows."
+    question = QUESTIONS[split.get("question", "")]
+    unseen = f"They took no part in scaling, stopping or choosing. {question}"
+    final = f"The saved model then trained on all rows. {question}"
     match split["method"]:
         case "random":
             return Basis(f"Test figures, on {rows} held out at random", unseen)
         case "ordered":
             return Basis(f"Test figures, on the last {rows}", unseen)
         case "file":
-            return Basis(f"Test figures, on {rows} of {split['file']}", unseen)
+            return Basis(f"Test figures, on {rows} of {split['file']}", unseen.removesuffix(f" {question}"))
         case "folds" | "ordered_folds" as method:
             others = "the other folds" if method == "folds" else "earlier rows"
             how = f"Each row was predicted by a model that trained on {others} alone. {final}"

@@ -5,9 +5,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 from sklearn import metrics
 
-from bpnn.inspection.evaluation_set import EvaluationSet, some_rows
+from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.reporting.style import BLUE, COLOURS, GREY, INK, few_ticks, legend, literal, name_ticks, plain
 from bpnn.support.arrays import Array
+from bpnn.tabular.additive import some_rows
 from bpnn.tabular.targets import ClassificationTarget
 
 MOST_POINTS, MOST_CLASSES = 1500, 30

@@ -24,6 +24,7 @@ from bpnn.solvers.monitor import History
 from bpnn.support.files import PathLike, check_writable, replacing
 from bpnn.support.version import __version__
 from bpnn.support.wording import counted, harmless, left_out_in_words, listed
+from bpnn.tabular.targets import RegressionTarget
 
 MOST_TARGETS = 6  # with plots; every target has its figures
 MOST_KINDS, SWEPT_INPUTS = 6, 6
@@ -90,7 +91,9 @@ def write_page(
             {
                 "name": name,
                 "tiles": _tiles(name, assessment),
-                "comparison": figures.comparison(name, scored.metrics, assessment.baselines, train),
+                "comparison": figures.comparison(
+                    name, scored.metrics, assessment.baselines, train, record.get("with_wild_cells")
+                ),
                 "classes": figures.by_class(name, scored.metrics),
                 "fit": plots.fit(index) if index < MOST_TARGETS else [],
                 "effects": plots.effects(index) if index < MOST_TARGETS else [],
@@ -108,10 +111,15 @@ def write_page(
         lstrip_blocks=True,
     )
     tasks = " and ".join(dict.fromkeys(target.task for target in scored.targets)).capitalize()
+    losses = dict.fromkeys(
+        f"{target.loss_in_words} loss"
+        for target in scored.targets
+        if isinstance(target, RegressionTarget) and target.criterion != "squared_error"
+    )
     rows = counted(record["rows"], "row") if "rows" in record else ""
     page = environment.get_template("page.html").render(
         title=title or f"Predicting {', '.join(names) if len(names) <= 3 else counted(len(names), 'target')}",
-        facts=[fact for fact in (tasks, source, rows, counted(len(scored.inputs), "input")) if fact],
+        facts=[fact for fact in (tasks, *losses, source, rows, counted(len(scored.inputs), "input")) if fact],
         basis=figures.basis(split, len(scored.frame)),
         assessment=assessment,
         targets=targets,

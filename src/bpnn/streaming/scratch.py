@@ -95,11 +95,11 @@ def _unpickled(file: ScratchFile, start: int, size: int) -> pd.DataFrame:
 
 def stored_rows(pieces: Pieces, like: Rows, folder: Path) -> Pieces:
     """Encode all the rows once, and return pieces that need only be read."""
-    kept = [(ScratchFile(folder), array) for array in like if array is not None]
+    files = [(ScratchFile(folder), array) for array in like if array is not None]
     n_rows, size = 0, rows_a_piece(row_bytes := like.X[:1].nbytes + like.Y[:1].nbytes)
     for rows in prefetch(map(pieces.read, in_order(pieces.n_pieces, pieces.piece_bytes))):
         n_rows += rows.n_rows
-        for (file, _), array in zip(kept, rows, strict=False):  # there may be no weights
+        for (file, _), array in zip(files, rows, strict=False):  # there may be no weights
             file.append(np.ascontiguousarray(array).reshape(-1).data)
 
     def gathered(file: ScratchFile, like: Array, firsts: Array) -> Array:
@@ -109,6 +109,6 @@ def stored_rows(pieces: Pieces, like: Rows, folder: Path) -> Pieces:
         return array
 
     def read(numbers: Array) -> Rows:
-        return Rows(*(gathered(file, array, size * numbers) for file, array in kept))
+        return Rows(*(gathered(file, array, size * numbers) for file, array in files))
 
     return Pieces(read, -(-n_rows // size), size * row_bytes)

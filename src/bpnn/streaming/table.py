@@ -12,7 +12,8 @@ from bpnn.support.ram import SURELY_FITS, available_bytes
 
 T = TypeVar("T")
 
-WEIGHT = "\0weight"  # the column of the rows' weights, if there is one
+# Columns that rows may have beside the user's: their weights, their groups, and a mark on wild cells.
+WEIGHT, GROUP, WILD = HIDDEN = "\0weight", "\0group", "\0wild"
 COPIES_IN_TRAINING = 8  # of a table that is held: as read, split, as a matrix, and encoded for each network
 
 

@@ -6,9 +6,14 @@ import numpy as np
 
 from bpnn.support.arrays import Array
 
+RARE = 0.1  # of an even share of the rows
 MOST_ERRORS = 999
 SHARPEST = 4.0  # and its inverse is the bluntest
 DOUBT = 2.0  # a penalty of this times log(sharpness)², so that a few rows move it little
+
+
+def has_rare_class(counts: Array) -> bool:
+    return bool(counts.min() < RARE * counts.mean())
 
 
 def error_sizes(errors: Array, weight: Array) -> list[float]:
@@ -24,18 +29,28 @@ def error_sizes(errors: Array, weight: Array) -> list[float]:
     return sizes.tolist()
 
 
-def best_sharpness(probabilities: Array, truth: Array, weight: Array) -> float:
+def best_sharpness(probabilities: Array, truth: Array, weight: Array, *, with_factors: bool = False) -> float:
     """Temperature scaling (Guo et al., 2017): find the power that gives the least log loss."""
     from scipy.optimize import minimize_scalar
 
     logs = np.log(np.maximum(probabilities, 1e-15))
     logs -= logs.max(axis=1, keepdims=True)
-    given = logs[np.arange(len(truth)), truth]
 
     def cost(log_power: float) -> float:
-        power = math.exp(log_power)
-        losses = np.log(np.exp(power * logs).sum(axis=1)) - power * given
+        powers = np.exp(math.exp(log_power) * logs)
+        powers *= best_factors(powers, truth, weight) if with_factors else 1.0
+        losses = np.log(powers.sum(axis=1) / powers[np.arange(len(truth)), truth])
         return float((weight * losses).sum()) + DOUBT * log_power**2
 
     reach = math.log(SHARPEST)
     return math.exp(minimize_scalar(cost, bounds=(-reach, reach), options={"xatol": 1e-3}).x)
+
+
+def best_factors(scores: Array, truth: Array, weight: Array) -> Array:
+    """Iterative scaling: find a factor a class that makes its probabilities sum to its rows."""
+    counts, factors = np.bincount(truth, weight, scores.shape[1]) + 0.5, np.ones(scores.shape[1])
+    for _ in range(10):
+        factors *= counts / (
+            factors * np.einsum("r,rc->c", weight / np.einsum("rc,c->r", scores, factors), scores) + 0.5
+        )
+    return factors / factors.max()

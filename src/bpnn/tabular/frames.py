@@ -1,19 +1,20 @@
 """Users' X and y, from pandas, Polars, Arrow, NumPy, dicts or lists, as pandas frames."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from pandas.api.types import infer_dtype, is_list_like, is_string_dtype
 
 from bpnn.errors import DataError
 from bpnn.support.arrays import Array, check_same_rows, is_dask, is_sparse
 from bpnn.support.wording import listed
-from bpnn.tables import match_names, parse_frame
+from bpnn.tables import Table, match_names, parse_frame
 from bpnn.tabular.model import Source
-from bpnn.tabular.preprocessing.columns import as_floats, as_text, with_columns
+from bpnn.tabular.preprocessing.columns import as_floats, as_text, kind_of, with_columns
 from bpnn.tabular.preprocessing.learning import ALWAYS_LISTED
 
 
@@ -31,6 +32,8 @@ def as_frame(values: Any, name: str) -> pd.DataFrame:
         values = values.to_pandas()
     if isinstance(values, Mapping) and not any(map(is_list_like, values.values())):
         values = [values]
+    if isinstance(values, list | tuple) and values and hasattr(values[0], "_asdict"):
+        values = [getattr(row, "_asdict", lambda row=row: row)() for row in values]
     if isinstance(values, list | tuple) and values and isinstance(values[0], Mapping | pd.Series):
         if not all(isinstance(row, Mapping | pd.Series) for row in values):
             raise DataError(f"Only some rows of {name} have column names. Give all as dicts, or none.")
@@ -43,6 +46,9 @@ def as_frame(values: Any, name: str) -> pd.DataFrame:
         raise DataError(f"The columns of {name} differ in length. Give each a value for every row.") from None
     if any(dtype.kind == "c" for dtype in frame.dtypes):
         raise DataError(f"Complex data not supported: {name} must hold real numbers.")
+    for index in (index for index, dtype in enumerate(frame.dtypes) if isinstance(dtype, pd.ArrowDtype)):
+        # Pandas' own types have fewer forms.
+        frame.isetitem(index, pa.array(frame.iloc[:, index]).to_pandas().array)
     return frame
 
 
@@ -84,7 +90,7 @@ def read_inputs(X: Any, name: str) -> pd.DataFrame:
 def is_keyed(X: Any) -> bool:
     """Whether its columns have labels of any kind, as an array's have not."""
     row = X[0] if isinstance(X, list | tuple) and X else X
-    return isinstance(row, Mapping | pd.Series | pd.DataFrame)
+    return isinstance(row, Mapping | pd.Series | pd.DataFrame) or hasattr(row, "_asdict")
 
 
 def needs_reshaping(name: str, length: int) -> DataError:
@@ -120,7 +126,7 @@ def read_training_inputs(X: Any) -> tuple[pd.DataFrame, Source, list[str]]:
         return frame, Source(list(frame.columns), named), []
     codes = [str(name) for name in unparsed if not is_all_text and _holds_codes(frame[name])]
     table = parse_frame(frame[unparsed], kinds=dict.fromkeys(codes, "text"))
-    notes = list(table.notes)
+    notes = [*retyped(frame, table), *table.notes]
     for name, cells in table.frame.items():
         if name not in table.problems:
             frame[name] = cells.array
@@ -129,6 +135,15 @@ def read_training_inputs(X: Any) -> tuple[pd.DataFrame, Source, list[str]]:
         else:
             notes.append(f"Column {name!r} was taken as labels. {table.problems[str(name)]}")
     return frame, Source(list(frame.columns), named, table.formats, table.zones), notes
+
+
+def retyped(frame: pd.DataFrame, table: Table) -> Iterator[str]:
+    """Say which of a frame's columns of text became numbers or dates."""
+    for kind in ("number", "date"):
+        if names := [
+            repr(n) for n, own in table.kinds.items() if own == kind and kind_of(frame[n]) == "text"
+        ]:
+            yield f"Read the text of {listed(names)} as {kind}s."
 
 
 def _needs_parsing(cells: pd.Series) -> bool:
@@ -156,7 +171,7 @@ def in_order_of(X: Any, values: Any, names: tuple[str, str]) -> Any:
     if not all(isinstance(each, pd.DataFrame | pd.Series) for each in (X, values)):
         return values
     ours, theirs = X.index, values.index
-    if len(ours) != len(theirs) or ours.equals(theirs):
+    if len(ours) != len(theirs) or ours.nlevels != theirs.nlevels or ours.equals(theirs):
         return values
     if not (ours.isin(theirs).all() and theirs.isin(ours).all()):
         return values

@@ -1,5 +1,6 @@
 """Matching new rows to a model: its columns, and their types, levels and time zones, as in training."""
 
+import codecs
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
@@ -14,6 +15,7 @@ from bpnn.support.arrays import Array
 from bpnn.support.wording import counted, listed
 from bpnn.tables import RowRanges, Table, match_names, parse_frame, read_blocks
 from bpnn.tabular import frames
+from bpnn.tabular.domain import FAR, Domain
 from bpnn.tabular.model import Source, TableModel
 from bpnn.tabular.preprocessing.columns import UNLISTED, Column, as_labels, as_text, kind_of, with_columns
 from bpnn.tabular.preprocessing.features import MissingIndicator
@@ -26,6 +28,13 @@ MOST_COUNTED = 100_000  # of the labels that a model does not know
 class MatchedBlock(NamedTuple):
     frame: pd.DataFrame  # the model's columns, under its names
     table: Table | None  # all of the file's columns, as they were read
+
+    def row_numbers(self) -> pd.Series:
+        """How a note names each of the frame's rows: as a spreadsheet does, or by its label."""
+        index, table = self.frame.index, self.table
+        return pd.Series(
+            table.numbered(table.frame.index.isin(index))[0] if table else index.to_numpy(), index
+        )
 
 
 class Matcher:
@@ -42,6 +51,7 @@ class Matcher:
         *,
         with_targets: bool = False,
         never_empty: Collection[str] = (),
+        domain: Domain | None = None,
         name: str = "X",
         owner: str = "the model",
     ) -> None:
@@ -55,6 +65,7 @@ class Matcher:
         self.notes: list[str] = []
         self.n_rows, self.without_target = 0, RowRanges()
         self._gaps = {name: RowRanges() for name in never_empty}
+        self._domain, self._far = domain, dict[int, RowRanges]()  # by column
         self._unseen: dict[str, tuple[dict[str, None], RowRanges]] = {}  # by column: labels, and their rows
         self._respelled: dict[str, dict[str, str | None]] = {}
 
@@ -62,7 +73,14 @@ class Matcher:
     def of(cls, model: TableModel, **options: Any) -> "Matcher":
         had_gaps = {f.column for own in model.encodings for f in own if isinstance(f, MissingIndicator)}
         never_empty = [column.name for index, column in enumerate(model.columns) if index not in had_gaps]
-        return cls(model.source, model.columns, model.targets, never_empty=never_empty, **options)
+        return cls(
+            model.source,
+            model.columns,
+            model.targets,
+            never_empty=never_empty,
+            domain=model.domain,
+            **options,
+        )
 
     def read(self, data: Any) -> pd.DataFrame:
         blocks = [block.frame for block in self.blocks(data)]
@@ -99,13 +117,25 @@ class Matcher:
     def _open(self, path: Path, reading: dict[str, Any]) -> tuple[dict[str, str], Iterator[Table], list[str]]:
         """Return the file's name for each column, and its blocks. Without names, positions decide."""
         source, wanted, header = self.source, self.wanted, reading.get("header")
+        if source.encoding and not codecs.lookup(source.encoding).name.startswith("utf"):
+            reading["likely_encoding"] = source.encoding
 
         def read_as(names: Mapping[str, str], header: bool | None) -> tuple[Table, Iterator[Table]]:
             blocks = read_blocks(path, **self._parser_options(names), **(reading | {"header": header}))
             return next(blocks), blocks
 
         own_names = dict(zip(wanted, wanted, strict=True)) if source.has_header else {}
-        table, rest = read_as(own_names, header)
+        try:
+            table, rest = read_as(own_names, header)
+        except DataError:
+            if (
+                reading.get("sheet")
+                or not source.sheet
+                or path.suffix.lower()[:3] not in (".xl", ".od", ".ma")
+            ):
+                raise
+            reading["sheet"] = source.sheet  # it may have several, as the training file had
+            table, rest = read_as(own_names, header)
         if source.has_header and header is None and not has_names(table):
             # Names that look like values, such as years, are known for what they are here.
             titled = read_as(own_names, True)
@@ -133,9 +163,13 @@ class Matcher:
             X = X.to_frame()
         frame = frames.in_numbered_order(frames.read_inputs(X, self.name))
         is_labelled, is_text = frames.has_labels(frame), frame.columns.inferred_type == "string"
+        are_positions = frame.columns.dtype.kind in "iu"
         labels = list((frame := with_columns(frame)).columns)
         from_one = [str(position + 1) for position in range(len(source.columns))]  # as `read_table` numbers
         is_numbered = not is_labelled or (not source.has_header and labels == from_one[: len(labels)])
+        if list(source.columns) == from_one and is_labelled and are_positions:  # pandas counts from 0
+            labels, is_text, is_numbered = [str(int(label) + 1) for label in labels], True, False
+            frame.columns = pd.Index(labels)
         by_name, names, notes = match_names(wanted, labels), dict[str, str](), []
         if source.has_header:
             is_by_name = not is_numbered or (frames.is_keyed(X) and set(self.inputs) <= set(labels))
@@ -204,6 +238,10 @@ class Matcher:
             unseen, rows = self._unseen.setdefault(column.name, ({}, RowRanges()))
             rows.add(*numbered(is_new))
             unseen |= dict.fromkeys(labels[is_new].unique()[: max(MOST_COUNTED - len(unseen), 0)])
+        for index, ends in enumerate(self._domain.ranges if self._domain else ()):
+            x = self.columns[index].codes(frame[self.wanted[index]]) if ends else None
+            if self._domain and x is not None and (is_far := self._domain.beyond(index, x) > FAR).any():
+                self._far.setdefault(index, RowRanges()).add(*numbered(is_far))
         is_empty = frame.isna()
         for name in is_empty.columns[is_empty.any()].intersection(list(self._gaps)):
             self._gaps[name].add(*numbered(is_empty[name].to_numpy()))
@@ -231,6 +269,14 @@ class Matcher:
                 by_rows.setdefault(str(rows), []).append(repr(names[name]))
         for which, own in by_rows.items():
             yield f"Column{'s' * (len(own) > 1)} {listed(own)}: took a typical value for the gap in {which}."
+        for index, rows in self._far.items():
+            assert self._domain
+            ends, is_date = self._domain.ranges[index], self.columns[index].kind == "date"
+            low, high = (np.datetime64(round(end), "D") if is_date else f"{end:g}" for end in ends)
+            yield (
+                f"Column {names[self.wanted[index]]!r}: far outside the training range, of about {low} to "
+                f"{high}, in {rows}. The prediction there is a guess."
+            )
         if self.without_target:
             yield left_out_rows(len(self.without_target), self.n_rows, str(self.without_target))
         for name, (unseen, rows) in self._unseen.items():
@@ -254,6 +300,11 @@ def _needs_parsing(column: Column, dtype: Any, frame: pd.DataFrame) -> bool:
 def has_names(table: Table) -> bool:
     """A MAT-file has no header, but its columns are named after its variables."""
     return table.has_header or not all(name.isdecimal() for name in table.frame.columns)
+
+
+def looking_up(numbers: pd.Series) -> Callable[[pd.Index], list[Any]]:
+    """Return the function from rows' labels to their `MatchedBlock.row_numbers`."""
+    return lambda labels: numbers[~numbers.index.duplicated()].loc[labels].tolist()
 
 
 def left_out_rows(n_lacking: int, n_rows: int, which: str = "") -> str:

@@ -1,8 +1,10 @@
 """A fitted model of a table: preprocessing, member networks, their blend, and units or labels."""
 
+import codecs
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from bpnn.errors import SettingError
 from bpnn.storage.model_file import Description, restore_perceptron, store_perceptron, write_model
 from bpnn.support.arrays import Array
 from bpnn.support.files import PathLike
+from bpnn.tabular.domain import Domain
 from bpnn.tabular.preprocessing.columns import Column, as_matrix, with_columns
 from bpnn.tabular.preprocessing.features import (
     Feature,
@@ -21,6 +24,8 @@ from bpnn.tabular.preprocessing.features import (
     row_blocks,
     store_feature,
     width_of,
+    with_restored_features,
+    with_stored_features,
 )
 from bpnn.tabular.targets import ClassificationTarget, RegressionTarget, Target, restore_target, store_target
 
@@ -53,6 +58,16 @@ class Source:
     has_header: bool = True
     formats: Mapping[str, str] = field(default_factory=dict)  # decimal marks and the orders of dates
     zones: Mapping[str, str] = field(default_factory=dict)  # the time zones whose clocks the dates are on
+    sheet: str | None = None  # this and the next only if the user named one
+    encoding: str | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.sheet, str | int | None):
+            raise ValueError("its sheet is impossible")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise ValueError(f"{self.encoding!r} is not an encoding") from None
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,10 +80,15 @@ class TableModel:
     targets: Sequence[Target]
     source: Source
     record: Description = field(default_factory=dict)  # how it was made; predictions never depend on it
+    domain: Domain | None = None
 
     def __post_init__(self) -> None:
-        for feature in (feature for encoding in self.encodings for feature in encoding):
+        for feature in chain(*self.encodings, self.domain.features if self.domain else ()):
             _check_index("column", feature.column, self.columns)
+        for feature in chain(*(t.intervals.features for t in self.quantities if t.intervals)):
+            _check_index("column", feature.column, [*self.columns, "the output"])
+        if self.domain and len(self.domain.ranges) != len(self.columns):
+            raise ValueError("its domain has other columns")
         for member in self.members:
             self._check_member(member)
         served = {index for member in self.members for index in member.targets}
@@ -104,6 +124,10 @@ class TableModel:
     def class_targets(self) -> list[ClassificationTarget]:
         return [target for target in self.targets if isinstance(target, ClassificationTarget)]
 
+    @property
+    def quantities(self) -> list[RegressionTarget]:
+        return [target for target in self.targets if isinstance(target, RegressionTarget)]
+
     def estimates(self, frame: pd.DataFrame) -> list[Array]:
         """Return for each target its values, (rows,), or its class probabilities, (rows, classes)."""
         frame = with_columns(frame, (column.name for column in self.columns))
@@ -119,11 +143,23 @@ class TableModel:
                     totals[index][rows] += weight * own.astype(float)
         return [target.decode(total) for target, total in zip(self.targets, totals, strict=True)]
 
-    def margins(self, coverage: float) -> dict[str, float]:
-        """Return for each quantity the half-width of an interval that holds this share of new values."""
-        if self.task == "classification":
+    def check_coverage(self, coverage: float) -> None:
+        if not self.quantities:
             raise SettingError("Only a model of quantities has intervals. Classes have probabilities.")
-        return {t.name: t.margin(coverage) for t in self.targets if isinstance(t, RegressionTarget)}
+        for target in self.quantities:
+            target.margin(coverage)
+
+    def bounds(self, frame: pd.DataFrame, estimates: Sequence[Array], coverage: float) -> Array:
+        """Return (2, rows, quantities): the lower and the upper bounds around these rows' `estimates`."""
+        self.check_coverage(coverage)
+        predicted = [e for e in estimates if e.ndim == 1]
+        found = np.empty((2, len(frame), len(self.quantities)))
+        for rows in row_blocks(len(frame), max(len(self.columns), 300)):
+            matrix = as_matrix(self.columns, frame.iloc[rows])
+            remoteness = self.domain.remoteness(self.columns, matrix) if self.domain else 0.0
+            for index, target in enumerate(self.quantities):
+                found[:, rows, index] = target.bounds(predicted[index][rows], matrix, remoteness, coverage)
+        return found
 
     def save(self, path: PathLike) -> None:
         write_model(path, KIND, *self._store())
@@ -145,6 +181,7 @@ class TableModel:
             "targets": [store_target(target) for target in self.targets],
             "source": source,
             "record": self.record,
+            **({"domain": with_stored_features(self.domain)} if self.domain else {}),
         }
         return description, arrays
 
@@ -166,8 +203,16 @@ class TableModel:
             [[restore_feature(stored) for stored in features] for features in description["encodings"]],
             members,
             [restore_target(stored) for stored in description["targets"]],
-            Source(list(source["columns"]), bool(source["has_header"]), dict(source["formats"]), zones),
+            Source(
+                list(source["columns"]),
+                bool(source["has_header"]),
+                dict(source["formats"]),
+                zones,
+                source.get("sheet"),
+                source.get("encoding"),
+            ),
             dict(description["record"]),
+            Domain(**with_restored_features(description["domain"])) if "domain" in description else None,
         )
 
     def __repr__(self) -> str:

@@ -25,6 +25,7 @@ from bpnn.tabular.hyperparameters import Hyperparameters
 from bpnn.tabular.model import TrainedNetwork
 from bpnn.tabular.settings import Settings
 from bpnn.tabular.targets import Target
+from bpnn.tabular.training_data import TrainingData
 from bpnn.training.builder import FitBuilder
 from bpnn.training.checkpoints import CheckpointManager
 
@@ -84,15 +85,19 @@ class FitContext:
 
 
 def fit_builder(
-    params: Hyperparameters, target: Target, training: AnyRows, validation: Rows | None, context: FitContext
+    params: Hyperparameters,
+    data: TrainingData,
+    training: AnyRows,
+    validation: Rows | None,
+    context: FitContext,
 ) -> FitBuilder:
     least = _least_epochs(params, training.n_rows)
     return FitBuilder(
-        Cost(target.loss, params.l2),
+        Cost(data.targets[0].loss, params.l2),
         training,
         Limits(params.epochs, max_time=context.seconds(), patience=params.patience, least_epochs=least),
         validation,
-        target.validation_loss,
+        data.targets[0].loss if data.n_rarest else data.targets[0].validation_loss,
         context.settings.device,
         context.checkpoints,
         progress=context.progress and partial(context.progress, params),

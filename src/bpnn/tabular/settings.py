@@ -8,6 +8,7 @@ from typing import Any
 from bpnn.engines import DEVICES, make_engine
 from bpnn.errors import SettingError, check_choice
 from bpnn.nn.activations import ACTIVATIONS, OUTPUT_ONLY
+from bpnn.tabular.targets import LOSSES
 from bpnn.training.checkpoints import Checkpoint
 from bpnn.training.validation import (
     check_count,
@@ -18,6 +19,7 @@ from bpnn.training.validation import (
     check_time_limit,
 )
 
+SHORT_LOSSES = {"squared": "squared_error", "absolute": "absolute_error"}
 HIDDEN_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name not in OUTPUT_ONLY)
 
 
@@ -39,6 +41,8 @@ class Settings:
     precision: str | None = None  # of the networks that sgd or adam trains
     device: str = "cpu"
     checkpoint: Checkpoint | None = None
+    loss: str = "auto"  # of quantities
+    quantile: float = 0.5
 
     def __post_init__(self) -> None:
         checks: dict[str, Callable[[str, Any], Any]] = {
@@ -47,6 +51,7 @@ class Settings:
             "epochs": check_count,
             "batch_size": check_count,
             "l2": check_number,
+            "quantile": partial(check_number, positive=True, below=1),
             "max_time": check_time_limit,
             "n_jobs": lambda _, value: check_n_jobs(value),
         }
@@ -61,6 +66,12 @@ class Settings:
             check_choice("activation", self.activation, HIDDEN_ACTIVATIONS)
         stochastic = {name: getattr(self, name) for name in ("learning_rate", "batch_size", "precision")}
         check_solver(self.solver, self.l2, **stochastic)
+        check_choice("loss", loss := SHORT_LOSSES.get(str(self.loss), self.loss), ("auto", *LOSSES))
+        object.__setattr__(self, "loss", loss)
+        if self.quantile != 0.5 and loss != "quantile":
+            raise SettingError(f"quantile is for the loss quantile, and the loss is {loss}. Ask for both.")
+        if self.solver == "br" and loss not in ("auto", "squared_error", "log"):
+            raise SettingError(f"The br solver needs a squared error, and the loss is {loss}. Choose lm.")
         check_choice("device", self.device, DEVICES)
         if self.device != "cpu":
             make_engine(self.device)  # a missing GPU is reported before any table is read

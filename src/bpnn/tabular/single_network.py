@@ -4,9 +4,10 @@ import math
 from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from numpy.random import RandomState
 
-from bpnn.engines.interface import AnyRows
+from bpnn.engines.interface import AnyRows, Rows
 from bpnn.engines.perceptron import Perceptron
 from bpnn.errors import DivergenceError
 from bpnn.nn.initializers import initialize
@@ -27,19 +28,22 @@ from bpnn.tabular.network_fit import (
 from bpnn.tabular.preprocessing.features import width_of
 from bpnn.tabular.targets import RegressionTarget
 from bpnn.tabular.training_data import TrainingData
-from bpnn.training.loop import snapshot
+from bpnn.training.loop import snapshot, train
 from bpnn.training.restarts import rank_by
 
 LAST_PASS_EPOCHS, LAST_PASS_RATE = 0.3, 0.5  # shares of the best epoch's number, and of the rate
+SMALL, MOST_FOR_EVIDENCE, EVIDENCE_EPOCHS = range(20, 200), 2_000_000, 60  # rows; the size of the Jacobian
 ABSURD_COST = 100  # an output; targets are scaled, so a constant guess costs under 1
 
 
 def fit_single_network(data: TrainingData, rng: RandomState, context: FitContext) -> Trained:
     settings, target, fold = context.settings, data.targets[0], data.whole_fold()
     params = single_network_hyperparameters(
-        settings, data.n_rows, width_of(data.features), data.n_outputs, target.activation
+        settings, data.n_saved or data.n_rows, width_of(data.features), data.n_outputs, target.activation
     )
     to_rows = partial(TrainingData.rows, features=data.features, dtype=params.dtype)
+    if learns_penalty := settings.l2 is None and params.solver != "br" and _is_small(data, params):
+        params = params._replace(patience=math.inf)
     if not (is_given := len(fold.val_idx) > 0):
         fold = data.holdout(params.validation_fraction, rng)
     val_idx = fold.val_idx
@@ -48,8 +52,11 @@ def fit_single_network(data: TrainingData, rng: RandomState, context: FitContext
     validation = val_rows if len(val_idx) else None
     training: AnyRows = rows
     if data.stream or validation:
-        training = data.streamed_rows(params, to_rows, val_idx) if data.stream else rows.take(fold.train_idx)
+        training = data.streamed_rows(params, to_rows, fold) if data.stream else rows.take(fold.train_idx)
     has_last_pass = validation is not None and not is_given
+    if learns_penalty:
+        params = params._replace(l2=_evidence_penalty(params, data, rows.take(fold.train_idx), rng, context))
+        validation = None  # so few rows would pick an epoch by chance; they still size the intervals
     monitors: list[Monitor] = []  # of the starts under way, and of the best that has ended
 
     def draw(_: int) -> Array:
@@ -76,7 +83,7 @@ def fit_single_network(data: TrainingData, rng: RandomState, context: FitContext
     try:
         first = context.part(1 / (1 + LAST_PASS_EPOCHS)) if has_last_pass else context
         network = Perceptron(params.architecture, draw(0), n_jobs=settings.n_jobs)
-        fit = fit_builder(params, target, training, validation, first).train(
+        fit = fit_builder(params, data, training, validation, first).train(
             network, watched_solver, settings.restarts, draw
         )
         _check_not_diverged(params, fit)
@@ -88,9 +95,9 @@ def fit_single_network(data: TrainingData, rng: RandomState, context: FitContext
         rate = params.learning_rate and params.learning_rate * LAST_PASS_RATE
         epochs = math.ceil(LAST_PASS_EPOCHS * best_epoch(history))
         last = params._replace(epochs=epochs, learning_rate=rate, warm_start=True)
-        training = data.streamed_rows(last, to_rows, val_idx[:0]) if data.stream else rows
+        training = data.streamed_rows(last, to_rows, data.whole_fold()) if data.stream else rows
         network.parameters[:] = member.network.parameters
-        builder = fit_builder(last, target, training, None, replace(context, progress=None))
+        builder = fit_builder(last, data, training, None, replace(context, progress=None))
         cost = builder.train(network, partial(make_solver, last, rng, settings), 1, draw).objective.value
         if cost(network.parameters) < cost(member.network.parameters):  # or else the last pass is discarded
             member.network.parameters[:] = network.parameters
@@ -99,6 +106,25 @@ def fit_single_network(data: TrainingData, rng: RandomState, context: FitContext
         if not (snapshots := [*filter(None, map(snapshot, monitors))]):
             raise
         raise Interrupted(result_of(*min(snapshots, key=lambda each: rank_by(each.history)))) from None
+
+
+def _is_small(data: TrainingData, params: Hyperparameters) -> bool:
+    n_rows, is_squared = data.n_saved or data.n_rows, data.targets[0].loss.name == "squared"
+    is_quick = n_rows * data.n_outputs * params.architecture.n_parameters <= MOST_FOR_EVIDENCE
+    return is_squared and is_quick and n_rows in SMALL and len(data.values) == data.n_rows and not data.stream
+
+
+def _evidence_penalty(
+    params: Hyperparameters, data: TrainingData, rows: Rows, rng: RandomState, context: FitContext
+) -> float:
+    """Return the λ that Bayesian regularisation finds for this network. It needs no held-out rows."""
+    br = Hyperparameters("br", params.architecture, params.initializer, "float64", EVIDENCE_EPOCHS, 0.0)
+    network = Perceptron(
+        br.architecture, initialize(br.initializer, br.architecture, rng, br.dtype), n_jobs=1
+    )
+    builder = fit_builder(br, data, rows.in_float64(), None, replace(context.part(0.3), progress=None))
+    details = train(*builder.build(network, partial(make_solver, br, rng, context.settings))).details
+    return float(np.clip(details.get("alpha", 0) / (details.get("beta") or math.inf), 1e-8, 100))
 
 
 def _check_not_diverged(params: Hyperparameters, fit: Fit) -> None:

@@ -1,7 +1,7 @@
 """From a Dataset to numbers: learn the preprocessing, and encode the rows that networks train on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -14,14 +14,18 @@ from bpnn.errors import DataError
 from bpnn.streaming.sample import Sample, draw_sample, row_hashes, sample_size
 from bpnn.streaming.table import WEIGHT, Encoded, LargeTable
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
+from bpnn.tabular.additive import some_rows
+from bpnn.tabular.calibration import has_rare_class
 from bpnn.tabular.dataset import Dataset, with_every_label
 from bpnn.tabular.hyperparameters import Hyperparameters
 from bpnn.tabular.preprocessing.columns import Column, Kind, as_matrix, kind_of
 from bpnn.tabular.preprocessing.features import Feature, encode, width_of
 from bpnn.tabular.preprocessing.learning import LearnedInputs, learn_inputs
 from bpnn.tabular.preprocessing.summaries import ColumnSummary
-from bpnn.tabular.splitter import Fold, Splitter
+from bpnn.tabular.splitter import Fold, SplitRule, Splitter, held_out_like
 from bpnn.tabular.targets import ClassificationTarget, RegressionTarget, Target
+from bpnn.tabular.trends import with_earned_trends
 
 NEGLIGIBLE = 1e-20  # of the largest weight
 MOST_INPUTS_A_CELL = 8  # of a sample, on average
@@ -35,6 +39,9 @@ class Stream(NamedTuple):
     sample: Sample
     columns: Sequence[Column]
     mean_weight: float
+    rule: SplitRule
+    # By fold: its rows' numbers, their count a block, and their weight.
+    left_out: dict[Fold, tuple[Array, Array, float]]
 
 
 class Survey(NamedTuple):
@@ -67,10 +74,23 @@ class TrainingData:
     matrix: Array  # (rows, columns)
     features: Sequence[Feature]
     targets: Sequence[Target]
-    Y: Array  # (rows, targets): scaled values, or class indices
+    values: Array  # (rows, targets): quantities in their own units, or class indices
     weight: Array | None
     n_training: int  # any rows after these are the user's own validation rows
+    splitter: Splitter  # of the training rows
     stream: Stream | None = None
+    n_saved: int = 0  # as in the Dataset
+    is_unique: Array | None = None  # if the folds let copies through: the rows that have none
+
+    @cached_property
+    def Y(self) -> Array:
+        """The values as the loss takes them."""
+        return np.column_stack([target.scaled(self.values[:, j]) for j, target in enumerate(self.targets)])
+
+    def with_targets(self, targets: Sequence[Target]) -> "TrainingData":
+        """Return the same rows for some of the targets, which may have another loss."""
+        names = [target.name for target in self.targets]
+        return replace(self, targets=targets, values=self.values[:, [names.index(t.name) for t in targets]])
 
     @property
     def n_rows(self) -> int:
@@ -89,13 +109,19 @@ class TrainingData:
     def is_regression(self) -> bool:
         return isinstance(self.targets[0], RegressionTarget)
 
-    @property
-    def splitter(self) -> Splitter:
-        return Splitter(self.n_training, None if self.is_regression else self.Y[: self.n_training])
+    @cached_property
+    def n_rarest(self) -> int:
+        """The rows of the rarest class, if it is rare, and otherwise 0."""
+        counts = np.zeros(1) if self.is_regression else np.bincount(self.Y[: self.n_training, 0])
+        return int(counts.min()) if has_rare_class(counts) else 0
+
+    def units(self, rows: Array) -> Array:
+        """Return a number for each of these rows, which only those that belong together share."""
+        return rows if len(rows) and rows[-1] >= self.n_training else self.splitter.units[rows]
 
     def whole_fold(self) -> Fold:
         """All the training rows, and the user's validation rows if there are any."""
-        return Fold(*np.split(np.arange(len(self.Y)), [self.n_training]))
+        return Fold(*np.split(np.arange(len(self.values)), [self.n_training]))
 
     def holdout(self, fraction: float, rng: RandomState) -> Fold:
         """Hold out that share of all the rows. They come from the sample, and leave most of it."""
@@ -105,57 +131,86 @@ class TrainingData:
 
     def take(self, rows: Array) -> "TrainingData":
         weight = None if self.weight is None else self.weight[rows]
-        return TrainingData(self.matrix[rows], self.features, self.targets, self.Y[rows], weight, len(rows))
+        return TrainingData(
+            self.matrix[rows],
+            self.features,
+            self.targets,
+            self.values[rows],
+            weight,
+            len(rows),
+            Splitter(len(rows)),
+        )
 
     def as_outputs(self, rows: Array | slice) -> Array:
         """Return those rows' targets as the output units should give them."""
         return self.targets[0].as_outputs(self.Y[rows])
 
     def rows(self, features: Sequence[Feature], dtype: str) -> Rows:
-        Y = (
-            self.Y[:, 0] if self.targets[0].width > 1 else self.Y
-        )  # the engine takes class indices as they are
+        # The engine takes class indices as they are.
+        Y = self.Y[:, 0] if self.targets[0].width > 1 else self.Y
         weight = None if self.weight is None else self.weight.astype(dtype)
         return Rows(encode(features, self.matrix, dtype), Y.astype(dtype), weight)
 
     def streamed_rows(
-        self, params: Hyperparameters, to_rows: Callable[["TrainingData"], Rows], val_idx: Array
+        self, params: Hyperparameters, to_rows: Callable[["TrainingData"], Rows], fold: Fold
     ) -> LargeRows:
-        """Return all the stream's rows but those at `val_idx`. `to_rows` makes any part of them `Rows`."""
+        """Return the stream's rows but the fold's held-out ones. `to_rows` encodes any part of them."""
         assert self.stream
-        blocks, (frame, block_of, counts), columns, mean_weight = self.stream
-        val_idx = val_idx[val_idx < self.n_training]
-        skipped = frame.index[val_idx].to_numpy()
+        blocks, (frame, _, counts), columns, mean_weight, _, left_out = self.stream
+        if fold not in left_out:
+            left_out[fold] = self._left_out(fold)
+        skipped, lacking, weight = left_out[fold]
         encode = partial(_encode_block, columns, self.targets, mean_weight, to_rows, skipped)
-        counts = counts - np.bincount(block_of[val_idx], minlength=len(counts))
-        weight = self.n_rows - (self.weight[val_idx].sum() if WEIGHT in frame else len(val_idx))  # type: ignore[index]
-        if params.solver != "br":  # only br looks at the sample; the others need its shape
-            frame = frame.iloc[np.setdiff1d(np.arange(len(frame)), val_idx)[:2]]
-        return blocks.rows(Encoded(encode, counts, float(weight), encode(frame), params.epochs))
+        # Only br looks at the sample; the others need its shape.
+        sample = encode(frame if params.solver == "br" else frame[~frame.index.isin(skipped)][:2])
+        return blocks.rows(
+            Encoded(encode, counts - lacking, self.n_rows - weight / mean_weight, sample, params.epochs)
+        )
+
+    def _left_out(self, fold: Fold) -> tuple[Array, Array, float]:
+        """The held-out rows of the sample take with them all the rows that they depend on."""
+        assert self.stream
+        blocks, (frame, block_of, counts), _, _, rule, _ = self.stream
+        val_idx = fold.val_idx[fold.val_idx < self.n_training]
+        if len(val_idx) and rule != SplitRule():
+            parts = [*blocks.map(partial(_weights_where, held_out_like(frame, rule, fold)))]
+            weights, lacking = pd.concat(parts), np.array([len(part) for part in parts])
+        else:
+            weights = _weights_where(lambda _: val_idx, frame)
+            lacking = np.bincount(block_of[val_idx], minlength=len(counts))
+        return weights.index.to_numpy(), lacking, float(weights.sum())
 
     def calibrated(self, rows: Array, outputs: Array) -> list[Target]:
         """Return the targets, with what the `outputs` on these held-out rows tell of their errors."""
+        if self.is_unique is not None:  # intervals must hold for new conditions
+            rows, outputs = rows[own := self.is_unique[rows]], outputs[own]
         if not len(rows):
             return list(self.targets)
         weight = np.ones(len(rows)) if self.weight is None else self.weight[rows]
+        units = self.units(rows)
+        if self.splitter.order is not None and rows[-1] < self.n_training:  # neighbours belong together
+            units = self.splitter.order.argsort()[rows].argsort().argsort() // max(len(rows) // 200, 1)
         by_target = np.hsplit(outputs.astype(float), len(self.targets))
-        return [t.calibrated(by_target[j], self.Y[rows, j], weight) for j, t in enumerate(self.targets)]
+        inputs = (self.features, self.matrix[rows], units)
+        return [
+            t.calibrated(by_target[j], self.values[rows, j], weight, inputs)
+            for j, t in enumerate(self.targets)
+        ]
 
 
-def encode_dataset(dataset: Dataset) -> tuple[LearnedInputs, list[TrainingData]]:
-    """Quantities share their networks, and so one TrainingData. Each target of classes has its own."""
+def encode_dataset(dataset: Dataset) -> tuple[LearnedInputs, list[TrainingData], dict[str, float]]:
+    """Return the inputs; the data of all quantities, then of each target of classes; the least values."""
     # A class keeps its place among the probabilities even if none of its rows has weight.
-    names = dataset.class_targets
-    labels = pd.concat(dataset.map(partial(with_every_label, names))) if names and dataset.blocks else None
-    targets: dict[str, Target] = {
-        name: ClassificationTarget.learn(
-            (dataset.frame if labels is None else labels)[name], dataset.spellings
-        )
-        for name in names
-    }
+    names, dataset = dataset.class_targets, dataset.without_wild_cells()
+    labels = (
+        pd.concat(dataset.map(partial(with_every_label, names)))
+        if names and dataset.blocks
+        else dataset.frame
+    )
+    targets: dict[str, Target] = {n: ClassificationTarget.learn(labels[n], dataset.spellings) for n in names}
     quantities = [name for name in dataset.tasks if name not in targets]
     if dataset.blocks:
-        learned, survey, stream = _survey(dataset.blocks, list(dataset.tasks), quantities)
+        learned, survey, stream = _survey(dataset, quantities)
         frame = stream.sample.frame
         weight = frame[WEIGHT].to_numpy(float) / stream.mean_weight if WEIGHT in frame else None
         targets |= {name: RegressionTarget.pooled(survey.quantities[name]) for name in quantities}
@@ -170,12 +225,45 @@ def encode_dataset(dataset: Dataset) -> tuple[LearnedInputs, list[TrainingData]]
     matrix = _joined([as_matrix(learned.columns, rows) for rows, _ in parts])
     if any(own is not None for _, own in parts):
         weight = _joined([np.ones(len(rows)) if own is None else own for rows, own in parts])
-    groups = []
+    values = {n: _joined([t.known_truths(rows[n]) for rows, _ in parts]) for n, t in targets.items()}
+    lows = {n: float(min(values[n].min(), survey.summaries[n].low if stream else np.inf)) for n in quantities}
+    some = some_rows(len(frame))
+    Y = np.hstack([t.as_outputs(t.scaled(values[n][some, None]))[:, :20] for n, t in targets.items()])
+    features = with_earned_trends(
+        learned.columns, learned.features, learned.ranges, matrix[some], Y, dataset.rule.time
+    )
+    splitter, groups, is_unique = Splitter.of(frame, dataset.rule), [], None
+    if dataset.rule.repeats_recur and not (stream or dataset.rule.folds) and dataset.validation is None:
+        # The networks should then remember the rows that recur, which folds of whole groups would not reward.
+        splitter, is_unique = replace(splitter, groups=None), np.bincount(splitter.units)[splitter.units] == 1
     for group in filter(None, [quantities, *([name] for name in names)]):
-        own = [targets[name] for name in group]
-        Y = np.column_stack([_joined([t.encode_known(rows[t.name]) for rows, _ in parts]) for t in own])
-        groups.append(TrainingData(matrix, learned.features, own, Y, weight, len(frame), stream))
-    return learned, groups
+        own, stacked = [targets[name] for name in group], np.column_stack([values[name] for name in group])
+        splitter = replace(splitter, classes=None if group is quantities else stacked[: len(frame)])
+        if splitter.given or splitter.order is not None:
+            _check_has_classes(splitter, group[0])
+        groups.append(
+            TrainingData(
+                matrix,
+                features,
+                own,
+                stacked,
+                weight,
+                len(frame),
+                splitter,
+                stream,
+                dataset.n_saved,
+                is_unique,
+            )
+        )
+    return learned._replace(features=features), groups, lows
+
+
+def _check_has_classes(splitter: Splitter, name: str) -> None:
+    if splitter.unseen_share(splitter.holdout(0.2, RandomState(0))) > 0.5:
+        raise DataError(
+            f"Most of the held-out rows have a class of {name!r} that no training row has. If the table is "
+            "sorted by class, split it at random."
+        )
 
 
 def reasons(left_out: Mapping[str, str]) -> str:
@@ -191,18 +279,20 @@ def _with_weight(frame: pd.DataFrame) -> tuple[pd.DataFrame, Array | None]:
     return frame, None if weight.min() == 1 else weight / weight.mean()
 
 
-def _survey(
-    blocks: LargeTable, targets: list[str], quantities: Sequence[str]
-) -> tuple[LearnedInputs, Survey, Stream]:
+def _survey(dataset: Dataset, quantities: Sequence[str]) -> tuple[LearnedInputs, Survey, Stream]:
     """Learn the preprocessing from a sample, and from one look at every row for what that misses."""
+    blocks = dataset.blocks
+    assert blocks
     if WEIGHT in (sample := draw_sample(blocks)).frame:
         blocks = blocks.then(partial(_heavier_than, NEGLIGIBLE * max(blocks.map(_largest_weight))))
         sample = draw_sample(blocks)
     frame, block_of, counts = sample
     if len(frame) < 2:
         raise DataError("Fewer than two rows have a target and any weight. Give more.")
-    inputs = frame.drop(columns=[*targets, WEIGHT], errors="ignore")
-    kinds = {str(name): kind_of(cells) for name, cells in inputs.items()}
+    inputs = frame[dataset.inputs]
+    kinds = {
+        name: kind_of(frame[name]) if name in inputs else "number" for name in (*dataset.inputs, *quantities)
+    }
     survey = reduce(Survey.joined, blocks.map(partial(Survey.of, kinds, quantities)))
     learned = learn_inputs(inputs, None if sample.is_whole else survey.summaries)
     # Levels of text can give a network many inputs a column. The sample must then be smaller to be held.
@@ -210,7 +300,15 @@ def _survey(
     if not sample.is_whole and size < sample_size(frame.shape[1]):
         stays = row_hashes(frame.index, 2**32 + 1) < size / len(frame)
         sample = Sample(frame[stays], block_of[stays], counts)
-    return learned, survey, Stream(blocks, sample, learned.columns, survey.total_weight / int(counts.sum()))
+    return (
+        learned,
+        survey,
+        Stream(blocks, sample, learned.columns, survey.total_weight / int(counts.sum()), dataset.rule, {}),
+    )
+
+
+def _weights_where(chosen: Callable[[pd.DataFrame], Array], frame: pd.DataFrame) -> pd.Series:
+    return (frame[WEIGHT] if WEIGHT in frame else pd.Series(1.0, frame.index)).iloc[chosen(frame)]
 
 
 def _largest_weight(frame: pd.DataFrame) -> float:
@@ -229,11 +327,13 @@ def _encode_block(
     skipped: Array,
     frame: pd.DataFrame,
 ) -> Rows:
-    if (is_skipped := frame.index.isin(skipped)).any():
-        frame = frame[~is_skipped]
-    Y = np.column_stack([target.encode(frame[target.name]) for target in targets])
+    if len(skipped):
+        frame = frame[skipped.take(skipped.searchsorted(frame.index), mode="clip") != frame.index]
+    values = np.column_stack([target.truths(frame[target.name]) for target in targets])
     weight = frame[WEIGHT].to_numpy(float) / mean_weight if WEIGHT in frame else None
-    return to_rows(TrainingData(as_matrix(columns, frame), (), targets, Y, weight, len(frame)))
+    return to_rows(
+        TrainingData(as_matrix(columns, frame), (), targets, values, weight, len(frame), Splitter(len(frame)))
+    )
 
 
 def _joined(arrays: Sequence[Array]) -> Array:

@@ -18,11 +18,15 @@ from bpnn.support.files import check_outputs
 from bpnn.support.prefetch import prefetch
 from bpnn.support.wording import counted
 from bpnn.tables import RowSample
-from bpnn.tabular.matching import Matcher
+from bpnn.tabular.dataset import Dataset, without_wild_rows
+from bpnn.tabular.matching import Matcher, looking_up
 from bpnn.tabular.metrics import measure
 from bpnn.tabular.model import TableModel
+from bpnn.tabular.screening.wild_cells import IN_TESTING, find_wild_rows
 from bpnn.workflow.options import Request
 from bpnn.workflow.result import Notes, Result, as_json
+
+_NUMBER = "\0number"
 
 
 def run_evaluate(estimator: Any, request: Request) -> Result:
@@ -43,39 +47,47 @@ def run_evaluate(estimator: Any, request: Request) -> Result:
     def frames() -> Iterator[pd.DataFrame]:
         with closing(prefetch(matcher.blocks(request.data, **request.reading))) as blocks:
             for block in blocks:
-                sample.add(block.frame)
+                sample.add(block.frame.assign(**{_NUMBER: block.row_numbers().to_numpy()}))
                 yield block.frame
 
-    figures, frame, notes = measure(model, frames()), sample.frame(), Notes(request.verbose)
-    if figures["rows"] == model.record.get("rows"):
+    every, frame, notes = measure(model, frames()), sample.frame(), Notes(request.verbose)
+    if every["rows"] == model.record.get("rows"):
         notes.add(
             "This table is as long as the one that the model was made from. If it is the same, the figures "
             "flatter the model; `bpnn inspect` shows those of its test rows."
         )
-    notes.add(*matcher.notes)
-    if is_sample := len(frame) < figures["rows"]:
-        rows = counted(figures["rows"], "row")
+    numbers, tasks = frame.pop(_NUMBER), {target.name: target.task for target in model.targets}
+    mark, wild = find_wild_rows(Dataset(frame, tasks, model.source), looking_up(numbers), IN_TESTING)
+    notes.add(*matcher.notes, *wild)
+    if is_sample := len(frame) < every["rows"]:
+        rows = counted(every["rows"], "row")
         notes.add(f"The baselines and any report are from {len(frame):,} of the {rows}, drawn at random.")
-    assessment = assess(model, inputs := [column.name for column in model.columns], frame)
+    inputs = [column.name for column in model.columns]
+    assessment = assess(model, inputs, frame := without_wild_rows(mark(frame)))
+
+    def scored_frames() -> Iterator[pd.DataFrame]:
+        again = Matcher.of(model, with_targets=True).blocks(request.data, **request.reading)
+        blocks = (without_wild_rows(mark(block.frame)) for block in again) if is_sample else [frame]
+        return (rows for rows in blocks if len(rows))
 
     def held_out() -> Iterator[EvaluationSet]:
-        if not is_sample:
-            yield assessment.scored
-            return
-        for block in Matcher.of(model, with_targets=True).blocks(request.data, **request.reading):
-            if len(block.frame):
-                yield EvaluationSet.of(model.targets, inputs, [model], [block.frame])
+        return (EvaluationSet.of(model.targets, inputs, [model], [rows]) for rows in scored_frames())
 
-    counts = {"rows": figures["rows"], "rows_without_target": len(matcher.without_target)}
+    record: dict[str, Any] = {"with_wild_cells": every} if wild else {}
     metrics = {
         "task": model.task,
-        **counts,
-        "test": figures,
+        "rows": every["rows"],
+        "rows_without_target": len(matcher.without_target),
+        "test": measure(model, scored_frames()) if wild else every,
+        **record,
         "baselines": assessment.baselines,
         "notes": notes,
     }
-    split = {"method": "given", "file": request.data.name if isinstance(request.data, Path) else None}
-    result = Result(estimator, as_json(metrics), list(notes), assessment, held_out, {"split": split}, files)
+    record["split"] = {
+        "method": "given",
+        "file": request.data.name if isinstance(request.data, Path) else None,
+    }
+    result = Result(estimator, as_json(metrics), list(notes), assessment, held_out, record, files)
     if request.report:
         result.report(request.report)
     return result

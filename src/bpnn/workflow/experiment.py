@@ -17,10 +17,13 @@ from bpnn.engines.threads import thread_limit
 from bpnn.errors import SettingError, check_choice
 from bpnn.estimators import BY_TASK
 from bpnn.inspection.baselines import Assessment, baseline_metrics
-from bpnn.inspection.evaluation_set import EvaluationSet, some_rows
+from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.streaming.local import LocalTable
+from bpnn.streaming.table import WILD
 from bpnn.support.files import check_outputs
 from bpnn.tables import file_in_words
+from bpnn.tabular.additive import some_rows
+from bpnn.tabular.dataset import without_wild_rows
 from bpnn.tabular.fitting import fit_fold, fit_table_model
 from bpnn.tabular.metrics import measure
 from bpnn.tabular.model import TableModel
@@ -66,6 +69,8 @@ class Experiment:
     """Whatever can be refused is refused here, before any training."""
 
     def __init__(self, request: Request, settings: Settings) -> None:
+        if settings.loss != "auto" and request.task is None:
+            request = request._replace(task="regression")
         self.request = request = with_checked_testing(request)
         self.files = [each for each in (request.data, request.test_file) if isinstance(each, Path)]
         if request.task is not None:
@@ -109,7 +114,7 @@ class Experiment:
             return nullcontext(self.settings)
         choices = {
             "the targets": train.tasks,
-            "--split": request.split or "random",
+            "--split": "ordered" if train.rule.ordered else "random",
             "--test-fraction": request.test_fraction,
             "--folds": len(self.split.folds),
             "streaming": bool(train.blocks),
@@ -144,37 +149,46 @@ class Experiment:
 
     def finish(self, fold_models: Sequence[TableModel], search: Mapping[str, Any] | None = None) -> Result:
         """Score, save and report."""
-        seconds, request, split, model = (
-            time.perf_counter() - self.started,
-            self.request,
-            self.split,
-            self.model,
-        )
+        seconds = time.perf_counter() - self.started
+        request = self.request
+        split = self.split
+        model = self.model
         assert model
         used = {column.name for each in (model, *fold_models) for column in each.columns}
-        inputs, models = (
-            [name for name in split.train.inputs if name in used],
-            fold_models if split.folds else [model],
-        )
-        scored = EvaluationSet.of(model.targets, inputs, models, split.scored())
-        baselines = baseline_metrics(scored, lambda index: split.train.frame.iloc[split.train_idx(index)])
+        inputs = [name for name in split.train.inputs if name in used]
+        models = fold_models if split.folds else [model]
+        scored = EvaluationSet.of(model.targets, inputs, models, [*map(without_wild_rows, split.scored())])
+        baselines = baseline_metrics(scored, split.training)
         streamed = split.test if split.test and split.test.blocks else None
-        figures = measure(model, streamed.frames()) if streamed else scored.metrics
+        figures = measure(model, streamed.without_wild_cells().frames()) if streamed else scored.metrics
         chose, file = bool(search and split.folds), request.test_file
         if file is not None:
             file = (
                 file_in_words(Path(file.name), request.test_sheet) if isinstance(file, Path) else "test_file"
             )
-        how = {"method": split.method, "folds": len(split.folds), "file": file, "chose": chose}
+        how = {
+            "method": split.method,
+            "folds": len(split.folds),
+            "file": file,
+            "chose": chose,
+            "question": split.question,
+        }
         trained_on = split.train.frame.iloc[some_rows(len(split.train.frame), MOST_ROWS_FOR_TRAINING_FIGURES)]
-        record = {
+        record: dict[str, Any] = {
             "split": {key: value for key, value in how.items() if value},
-            "train": measure(model, [trained_on]),
+            "train": measure(model, [without_wild_rows(trained_on)]),
             "test": None if split.method == "none" or chose else figures,
             "baselines": baselines,
             **({"validation": figures} if chose else {}),
             **({"search": search} if search else {}),
         }
+        if WILD in (split.test or split.train).frame and split.method != "none":
+            every = (
+                measure(model, streamed.frames())
+                if streamed
+                else EvaluationSet.of(model.targets, inputs, models, split.scored()).metrics
+            )
+            record |= {"with_wild_cells": every} if every["rows"] > figures["rows"] else {}
         estimator, replaced = self._estimator(model, record), bool(request.out and request.out.is_file())
         if request.out:
             estimator.save(request.out)
@@ -190,7 +204,7 @@ class Experiment:
         def held_out() -> Iterator[EvaluationSet]:
             if streamed and row_labels:
                 labels = row_labels()
-                for frame in streamed.frames():
+                for frame in streamed.without_wild_cells().frames():
                     yield EvaluationSet.of(
                         model.targets, inputs, models, [frame.set_axis(labels[frame.index])]
                     )
@@ -212,7 +226,10 @@ class Experiment:
     def _estimator(self, model: TableModel, record: Mapping[str, Any]) -> Any:
         rows = {"rows": self.table.n_rows, "rows_without_target": self.table.n_read - self.table.n_rows}
         model = replace(model, record={**model.record, **rows, **record})
-        return BY_TASK[model.task]._trained(model, self.settings, self.table.classes(model.class_targets))
+        classes, request = self.table.classes(model.class_targets), self.request
+        return BY_TASK[model.task]._trained(
+            model, self.settings, classes, cv=request.split, keep_wild=request.keep_wild
+        )
 
     def rescue(self, best_so_far: TableModel | None) -> Path | None:
         """After Ctrl-C, save what there is, if a file was named. Return where it is."""
@@ -229,7 +246,5 @@ class Experiment:
         earlier = f" The earlier {out} is unchanged." * (path != out)
         self.notes.status(f"Interrupted. Saved {what}, untested, as {path}.{earlier}")
         for name in cut["untrained"] if cut else ():
-            self.notes.status(
-                f"Training on {name!r} had not begun, so the model predicts its commonest class."
-            )
+            self.notes.status(f"Training on {name!r} had not begun, so the model predicts a constant.")
         return path

@@ -1,12 +1,11 @@
 """Finding columns that only name the rows. A network would learn them by heart, or learn a file's order."""
 
-import re
 from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
 
-from bpnn.tabular.preprocessing.columns import as_floats, as_labels, kind_of, with_columns
+from bpnn.tabular.preprocessing.columns import as_floats, as_labels, kind_of, name_words, with_columns
 
 RUNNING = "a running row number"
 _ID_WORDS = {"id", "uid", "uuid", "idx", "serial", "unnamed", "rowid", "rownames"}
@@ -26,11 +25,6 @@ _AXIS_WORDS = {
     "age",
     "cycle",
 }
-
-
-def name_words(name: str) -> list[str]:
-    """Split "PassengerId", "passenger_id" or "样本ID" into lower-case words."""
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\dA-Za-z_]+|#", name)]
 
 
 def identifiers(frame: pd.DataFrame, keep: Collection[str] = (), n_rows: int = 0) -> dict[str, str]:

@@ -31,6 +31,10 @@ Target = Annotated[Columns, _list("COLUMNS", "What to predict: names, or positio
 Features = Annotated[Columns, _list("COLUMNS", "Use only these as inputs.")]
 Ignore = Annotated[Columns, _list("COLUMNS", "Leave these out.")]
 Categorical = Annotated[Columns, _list("COLUMNS", "Read these as labels, even if they look like numbers.")]
+Group = Annotated[
+    Columns, _list("COLUMNS", "Hold out together the rows of one specimen, patient or machine.")
+]
+KeepWild = Annotated[bool, Option(None, "Learn from target values that the other rows cannot explain, too.")]
 Task = Annotated[str | None, Option("NAME", "regression or classification.  [default: guessed]")]
 
 Out = Annotated[File, _file("MODEL", "Where to save the model.  [default: FILE's name, .bpnn]")]
@@ -44,7 +48,9 @@ Header = Annotated[bool | None, Option(None, "Whether there is a row of names.  
 Decimal = Annotated[str | None, Option("MARK", "The decimal mark, . or , if 1,234 is in doubt.")]
 DateOrder = Annotated[str | None, Option("ORDER", "dmy, mdy or ymd, if 01/02/03 is in doubt.")]
 
-SplitBy = Annotated[str | None, Option("HOW", "random, or ordered to test on a series' last rows.")]
+SplitBy = Annotated[
+    str | None, Option("HOW", "random, or ordered to test on the latest rows.  [default: to suit the rows]")
+]
 TestFraction = Annotated[
     float | None, Option("SHARE", "Rows held out to test; 0 for none.  [default: 0.2 from 500 rows]")
 ]
@@ -63,6 +69,10 @@ LearningRate = Annotated[float | None, Option("RATE", "For sgd and adam: the pea
 Epochs = Annotated[int | None, Option("N", "The most passes over the rows.")]
 BatchSize = Annotated[int | None, Option("N", "For sgd and adam: rows a step.")]
 L2 = Annotated[float | None, Option("LAMBDA", "The penalty on squared weights.")]
+LossName = Annotated[
+    str, Option("NAME", "auto, squared_error, absolute_error, quantile, poisson, tweedie or log.")
+]
+Quantile = Annotated[float, Option("SHARE", "The one that the quantile loss predicts.")]
 Restarts = Annotated[int, Option("N", "Train from N starts and keep the best.")]
 MaxTime = Annotated[
     float | None, Option("SECONDS", "The time to spend on training, in all; every network gets a little.")
@@ -101,6 +111,8 @@ class Request(NamedTuple):
     features: Columns = None
     ignore: Columns = None
     categorical: Columns = None
+    group: Columns = None
+    keep_wild: bool = False
     task: str | None = None
     split: str | None = None
     test_fraction: float | None = None

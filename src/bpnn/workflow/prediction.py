@@ -1,6 +1,6 @@
 """A model's answers for a file, as the columns that `bpnn predict` adds, a block of rows at a time."""
 
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,9 @@ def predict_file(
     model: TableModel, file: Path, out: Path | None, interval: float | None, collect: bool, **reading: Any
 ) -> dict[str, Any]:
     """Write the rows and their answers to `out` or to stdout or, with `collect`, return the answers."""
-    margins, matcher = {} if interval is None else model.margins(interval), Matcher.of(model)
+    matcher = Matcher.of(model)
+    if interval is not None:
+        model.check_coverage(interval)
     if out is not None:
         check_output(out, file)
         check_length(
@@ -30,7 +32,7 @@ def predict_file(
         with closing(prefetch(matcher.blocks(file, **reading))) as blocks:
             for frame, table in blocks:
                 assert table
-                yield table, _added_columns(model, frame, margins)
+                yield table, _added_columns(model, frame, interval)
 
     where: dict[str, Any] = {"out": str(out)}
     with closing(answered()) as blocks:
@@ -42,9 +44,9 @@ def predict_file(
     return {"task": model.task, "rows": matcher.n_rows, **where, "notes": matcher.notes}
 
 
-def _added_columns(model: TableModel, frame: pd.DataFrame, margins: Mapping[str, float]) -> pd.DataFrame:
+def _added_columns(model: TableModel, frame: pd.DataFrame, interval: float | None) -> pd.DataFrame:
     predictions, bounds, probabilities = [], [], []
-    for target, estimate in zip(model.targets, model.estimates(frame), strict=True):
+    for target, estimate in zip(model.targets, estimates := model.estimates(frame), strict=True):
         if isinstance(target, ClassificationTarget):
             # Whole numbers stay numbers, so that in a workbook they equal the user's own cells.
             plain = all(
@@ -54,7 +56,10 @@ def _added_columns(model: TableModel, frame: pd.DataFrame, margins: Mapping[str,
                 probabilities.append(pd.Series(column, name=f"probability_{target.name}_{spelling}"))
             estimate = np.array(target.labels if plain else target.spellings)[estimate.argmax(axis=1)]
         predictions.append(pd.Series(estimate, name=f"predicted_{target.name}"))
-        if target.name in margins:
-            for side, sign in (("lower", -1), ("upper", 1)):
-                bounds.append(pd.Series(estimate + sign * margins[target.name], name=f"{side}_{target.name}"))
+    if interval is not None:
+        for target, own in zip(model.quantities, model.bounds(frame, estimates, interval).T, strict=True):
+            bounds += [
+                pd.Series(own[:, j], name=f"{side}_{target.name}")
+                for j, side in enumerate(("lower", "upper"))
+            ]
     return pd.concat(predictions + bounds + probabilities, axis="columns")

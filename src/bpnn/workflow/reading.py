@@ -8,10 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bpnn.errors import SettingError
+from bpnn.errors import DataError, SettingError
 from bpnn.estimators.labels import classes_of
 from bpnn.streaming import sample
 from bpnn.streaming.local import LocalTable
@@ -32,15 +33,17 @@ from bpnn.tables import (
     size_of,
 )
 from bpnn.tabular.dataset import Dataset, with_every_label
-from bpnn.tabular.frames import read_inputs, with_plain_times
-from bpnn.tabular.matching import Matcher, has_names, left_out_rows, no_target
+from bpnn.tabular.frames import read_inputs, retyped, with_plain_times
+from bpnn.tabular.matching import MatchedBlock, Matcher, has_names, left_out_rows, looking_up, no_target
 from bpnn.tabular.model import Source
 from bpnn.tabular.preprocessing.columns import as_labels, with_columns
 from bpnn.tabular.progress import ProgressLine
+from bpnn.tabular.screening import screen
+from bpnn.tabular.screening.wild_cells import IN_TESTING, mark_wild_cells
 from bpnn.tabular.targets import MOST_CLASSES, TASKS, ClassificationTarget
 from bpnn.workflow.options import Request
 from bpnn.workflow.result import Notes
-from bpnn.workflow.roles import assign_roles, find_identifiers, with_categorical
+from bpnn.workflow.roles import assign_roles, columns_named, find_identifiers, with_categorical, with_groups
 from bpnn.workflow.tasks import guess_tasks, task_in_words
 
 
@@ -48,6 +51,7 @@ class TrainingTable:
     """The table of a request. `dataset` has the inputs and targets of its rows that have every target."""
 
     dataset: Dataset
+    row_numbers: Callable[[pd.Index], list[Any]]  # how a note names rows of the dataset
 
     def __init__(self, request: Request, notes: Notes) -> None:
         self.request, self.notes, self.n_read = request, notes, 0
@@ -55,12 +59,25 @@ class TrainingTable:
         self.row_labels: Callable[[], pd.Index] | None = None  # of scored rows that were numbered anew
         self._spellings = Counter[tuple[str, str, str]]()
         if not isinstance(request.data, Path):
-            self.given = with_columns(with_plain_times(read_inputs(request.data, "data")))
-            self._hold(partial(parse_frame, self.given, name="data", **_spelling(request)))
+            self.given = with_columns(read_inputs(request.data, "data"))
+            if self.given.empty:
+                raise DataError(f"data has the shape {self.given.shape}. Give it rows and columns.")
+            self._read_whole(
+                partial(
+                    parse_frame,
+                    with_plain_times(self.given.copy(deep=False)),
+                    name="data",
+                    **_spelling(request),
+                )
+            )
         elif self._is_streamed(request.data):
-            self._stream(request.data)
+            self._read_in_blocks(request.data)
         else:
-            self._hold(partial(read, request.data, **request.reading))
+            self._read_whole(partial(read, request.data, **request.reading))
+        self.dataset, found = screen(
+            self.dataset, request.split, self._wanted, self.row_numbers, keep_wild=request.keep_wild
+        )
+        notes.add(*found)
 
     def _is_streamed(self, file: Path) -> bool:
         request = self.request
@@ -80,21 +97,29 @@ class TrainingTable:
             self.notes.status(f"Holding the table in memory, as {file} {why}.")
         return streams
 
-    def _hold(self, read_whole: Callable[..., Table]) -> None:
-        table = next(with_categorical(lambda **how: iter([read_whole(**how)]), self.request.categorical))
+    def _read_whole(self, read_whole: Callable[..., Table]) -> None:
+        table = next(
+            with_categorical(
+                lambda **how: iter([read_whole(**how)]), self.request.categorical, self.request.group
+            )
+        )
         targets, left_out = assign_roles(table, self.request)
         left_out |= find_identifiers(table, self.request, targets, left_out)
         if (lacks := table.frame[targets].isna().any(axis="columns").to_numpy()).all():
             raise no_target(table.path, targets)
-        frame = table.frame if self.given is None else table.frame.set_axis(self.given.index)
+        frame, numbers = with_groups(table, self.request), table.numbered(np.ones(len(lacks), bool))[0]
+        frame = frame if self.given is None else frame.set_axis(self.given.index)
+        self.row_numbers = list if self.given is not None else lambda index: numbers[index].tolist()
         frame = frame[~lacks] if lacks.any() else frame
         self.n_read, self.n_rows, self.labels = len(lacks), len(frame), frame[targets]
         self._finish(table, frame, left_out, rows_in_words(table.numbered(lacks)[0]), is_counted=False)
         if self.given is not None:
+            self.notes.add(*retyped(self.given, table))
             self._keep_labels(self.given[~lacks] if lacks.any() else self.given)
             if should_stream(0, asked=self.request.stream, fits_in_sample=frame.size <= sample.CELLS):
                 _check_no_folds(self.request)
                 blocks, self.row_labels = LocalTable.over(self.dataset.frame), lambda: frame.index
+                self.row_numbers = lambda index: frame.index[index].tolist()
                 self.dataset = replace(self.dataset, frame=sample.draw_sample(blocks).frame, blocks=blocks)
 
     def _keep_labels(self, given: pd.DataFrame) -> None:
@@ -104,17 +129,20 @@ class TrainingTable:
         self.dataset = replace(self.dataset, frame=self.dataset.frame.assign(**typed))
         self.labels = self.dataset.frame[list(self.dataset.tasks)]
 
-    def _stream(self, file: Path) -> None:
+    def _read_in_blocks(self, file: Path) -> None:
         request, first, labels = self.request, None, None
         _check_no_folds(request)
         self.notes.status(f"Streaming, with a working copy of the rows in {self._scratch.resolve()}.")
         copy = _WorkingCopy(self._scratch)
         with ProgressLine(request.verbose) as progress:
-            blocks = with_categorical(partial(read_blocks, file, **request.reading), request.categorical)
+            blocks = with_categorical(
+                partial(read_blocks, file, **request.reading), request.categorical, request.group
+            )
             for block in prefetch(blocks):
                 targets, left_out = assign_roles(block, request)
                 first = replace(first or block, notes=block.notes, formats=block.formats, zones=block.zones)
-                frame = copy.append(block.frame.drop(columns=list(left_out)).dropna(subset=targets))
+                frame = with_groups(block, request).drop(columns=list(left_out)).dropna(subset=targets)
+                frame = copy.append(MatchedBlock(frame, block))
                 labels = with_every_label(targets, pd.concat([labels, frame[targets]]))
                 few = [name for name in targets if labels[name].nunique() <= MOST_CLASSES]
                 self._spellings.update(_spellings_in(block, few))
@@ -130,7 +158,7 @@ class TrainingTable:
         self._finish(first, drawn, left_out)
         names = list(self.dataset.frame.columns)
         self.dataset = replace(self.dataset, blocks=whole.then(lambda frame: frame[names]))
-        self.row_labels = copy.row_labels
+        self.row_labels, self.row_numbers = copy.row_labels, copy.row_numbers
 
     def _finish(
         self,
@@ -151,10 +179,18 @@ class TrainingTable:
         if self.n_rows < self.n_read:
             self.notes.add(left_out_rows(self.n_read - self.n_rows, self.n_read, lacking))
         self.notes.add(*(task_in_words(table, *each, bool(self.request.task)) for each in guesses.items()))
+        self._wanted = columns_named(table, self.request.features)
         self.dataset = Dataset(
             frame.drop(columns=list(left_out), errors="ignore"),
             {name: guess.task for name, guess in guesses.items()},
-            Source(list(table.frame.columns), has_names(table), table.formats, table.zones),
+            Source(
+                list(table.frame.columns),
+                has_names(table),
+                table.formats,
+                table.zones,
+                self.request.sheet,
+                self.request.encoding,
+            ),
             left_out=left_out,
             spellings={(name, label): text for (name, label, text), _ in self._spellings.most_common()[::-1]},
         )
@@ -178,16 +214,19 @@ class TrainingTable:
             dataset.source, dataset.varying_columns(), targets, with_targets=True, name="test_file"
         )
         reading = request.reading | {"sheet": request.test_sheet}
-        frames = (block.frame for block in matcher.blocks(request.test_file, **reading))
+        matched = matcher.blocks(request.test_file, **reading)
         if dataset.blocks:
             copy = _WorkingCopy(self._scratch)
-            for frame in frames:
-                copy.append(frame)
+            for block in matched:
+                copy.append(block)
             blocks, self.row_labels = LocalTable.stored(copy.frames), copy.row_labels
             test = replace(dataset, frame=sample.draw_sample(blocks).frame, blocks=blocks)
+            test, wild = mark_wild_cells(test, copy.row_numbers, IN_TESTING)
         else:
+            frames, numbers = zip(*((block.frame, block.row_numbers()) for block in matched), strict=True)
             test = replace(dataset, frame=pd.concat(frames))
-        self.notes.add(*(f"{matcher.name}: {line}" for line in matcher.notes))
+            test, wild = mark_wild_cells(test, looking_up(pd.concat(numbers)), IN_TESTING)
+        self.notes.add(*(f"{matcher.name}: {line}" for line in (*matcher.notes, *wild)))
         return test
 
 
@@ -197,11 +236,15 @@ class _WorkingCopy:
     def __init__(self, folder: Path) -> None:
         self.frames, self._labels = StoredFrames(folder), StoredFrames(folder)
 
-    def append(self, frame: pd.DataFrame) -> pd.DataFrame:
-        numbers = pd.RangeIndex(self.frames.n_rows, self.frames.n_rows + len(frame))
+    def append(self, block: MatchedBlock) -> pd.DataFrame:
+        frame, first = block.frame, self.frames.n_rows
         self.frames.append(frame)
-        self._labels.append(pd.DataFrame({"label": frame.index}))
-        return frame.set_axis(numbers)
+        self._labels.append(pd.DataFrame({"label": frame.index, "number": block.row_numbers().to_numpy()}))
+        return frame.set_axis(pd.RangeIndex(first, first + len(frame)))
+
+    def row_numbers(self, index: pd.Index) -> list[Any]:
+        found = LocalTable.stored(self._labels).map(lambda rows: rows["number"][rows.index.isin(index)])
+        return pd.concat(found).tolist()
 
     def row_labels(self) -> pd.Index:
         return pd.Index(pd.concat(LocalTable.stored(self._labels).frames())["label"])

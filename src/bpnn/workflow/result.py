@@ -93,6 +93,10 @@ class Result:
         )
         return Path(path)
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Rows that are read on demand cannot be pickled, so they are read now."""
+        return vars(self) | {"held_out": self.held_out, "_scored": list}
+
     def __repr__(self) -> str:
         figures = self.metrics["test"] or self.metrics.get("validation") or {}
         shown = [
@@ -109,6 +113,7 @@ def model_summary(model: TableModel) -> dict[str, Any]:
         "task": model.task,
         "targets": [target.name for target in model.targets],
         "classes": {target.name: list(target.spellings) for target in model.class_targets},
+        "losses": {target.name: target.criterion for target in model.quantities},
         "inputs": {column.name: column.kind for column in model.columns},
         **model.record,
         "networks": [

@@ -9,8 +9,11 @@ import numpy as np
 import pandas as pd
 
 from bpnn.errors import DataError, SettingError
+from bpnn.streaming.table import GROUP
 from bpnn.tables import Table
 from bpnn.tabular.preprocessing.columns import as_text
+from bpnn.tabular.screening.leaks import predictions_of
+from bpnn.tabular.splitter import group_keys
 from bpnn.tabular.training_data import reasons
 from bpnn.workflow.identifiers import RUNNING, identifiers
 from bpnn.workflow.options import Columns, Request
@@ -36,9 +39,10 @@ def columns_named(table: Table, options: Columns) -> list[str]:
     return list(dict.fromkeys(names))
 
 
-def with_categorical(read_as: Callable[..., Iterator[Table]], categorical: Columns) -> Iterator[Table]:
+def with_categorical(read_as: Callable[..., Iterator[Table]], *named_by: Columns) -> Iterator[Table]:
     """The names are not known yet, so an option may be one name that holds commas, or several names."""
-    options = [as_text(option) for option in as_list(categorical)]
+    categorical = [name for option in named_by for name in as_list(option)]
+    options = [as_text(option) for option in categorical]
     blocks = read_as(kinds={name: "text" for option in options for name in (option, *_parts(option))})
     named = columns_named(first := next(blocks), categorical)
     if any(_parts(option)[1:] and option in named for option in options):
@@ -47,15 +51,21 @@ def with_categorical(read_as: Callable[..., Iterator[Table]], categorical: Colum
 
 
 def default_targets(table: Table, ignored: Sequence[str] = ()) -> list[str]:
-    """Return the last column or, of a MAT-file's matrix of targets, all: one would give another away."""
+    """Return the last column or, of a MAT-file's matrix of targets, all: one would give another away.
+
+    An earlier model's predictions are no target.
+    """
     free = [name for name in table.frame.columns if name not in ignored]
-    return [name for name in table.outputs if name in free] or free[-1:]
+    outputs = {name for other in free[-200:] for name in predictions_of(other, free[-20:])}
+    last = [name for name in free if name not in outputs][-1:]
+    return [name for name in table.outputs if name in free] or last
 
 
 def assign_roles(table: Table, request: Request) -> tuple[list[str], dict[str, str]]:
     """Return the targets, and the columns that the options leave out. Check the cells of those in use."""
     wanted, ignored = columns_named(table, request.features), columns_named(table, request.ignore)
-    targets = columns_named(table, request.target) or default_targets(table, ignored)
+    groups = columns_named(table, request.group)
+    targets = columns_named(table, request.target) or default_targets(table, ignored + groups)
     if not targets:
         raise SettingError("--ignore names every column. Leave a target and at least one input.")
     for name in wanted + ignored:
@@ -66,8 +76,14 @@ def assign_roles(table: Table, request: Request) -> tuple[list[str], dict[str, s
     others = [name for name in table.frame.columns if name not in targets]
     left_out = {name: "not in --features" for name in others if wanted and name not in wanted}
     left_out |= dict.fromkeys(ignored, "named in --ignore")
+    left_out |= {name: "it names the groups" for name in groups if name in others and name not in wanted}
     table.check([*targets, *(name for name in others if name not in left_out)])
     return targets, left_out
+
+
+def with_groups(table: Table, request: Request) -> pd.DataFrame:
+    names = columns_named(table, request.group)
+    return table.frame.assign(**{GROUP: group_keys(table.frame, names)}) if names else table.frame
 
 
 def find_identifiers(

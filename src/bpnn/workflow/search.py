@@ -15,10 +15,11 @@ from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.solvers import SOLVERS
 from bpnn.support.arrays import Array
 from bpnn.support.wording import counted
-from bpnn.tabular.dataset import Dataset
+from bpnn.tabular.dataset import Dataset, without_wild_rows
 from bpnn.tabular.fitting import fit_fold
 from bpnn.tabular.metrics import error_of, truths_of
 from bpnn.tabular.model import TableModel
+from bpnn.tabular.preprocessing.columns import as_text
 from bpnn.tabular.preprocessing.features import width_of
 from bpnn.tabular.preprocessing.learning import learn_inputs
 from bpnn.tabular.progress import ProgressLine
@@ -51,7 +52,7 @@ def run_search(
         check_choice("The end of --plot's name", request.plot.suffix.lower(), (".png", ".svg", ".pdf"))
     experiment = Experiment(request, settings)
     dataset, notes = experiment.split.train, experiment.notes
-    inner = split_rows(dataset, settings.seed, request.split == "ordered", n_folds=n_folds)
+    inner = split_rows(dataset, settings.seed, n_folds=n_folds)
     if len(inner.folds) < 2:
         raise SettingError("No class has rows to spare, so networks cannot be compared. Use `bpnn train`.")
     tried = candidates(dataset, settings, sizes, solvers, restarts)
@@ -80,7 +81,7 @@ def run_search(
 
 def _items(given: Any) -> list[str]:
     """Spell Python's lists as the command line does: (16, 16) in one is 16x16."""
-    texts = ("x".join(map(str, as_list(option))) for option in as_list(given))
+    texts = ("x".join(map(as_text, as_list(option))) for option in as_list(given))
     return list(dict.fromkeys(item for text in texts for item in text.replace(",", " ").split()))
 
 
@@ -149,10 +150,8 @@ def cross_validate(
     measure = "log loss" if isinstance(targets[0], ClassificationTarget) else "RMSE"
     if len(targets) > 1:
         guesses = ConstantBaseline(split.train.frame, targets).estimates(split.train.frame)
-        scales, measure = (
-            list(map(error_of, truths_of(targets, split.train.frame), guesses)),
-            "relative error",
-        )
+        scales = list(map(error_of, truths_of(targets, split.train.frame), guesses))
+        measure = "relative error"
 
     rows, models, folds = [], [], len(split.folds)
     for index, each in enumerate(tried):
@@ -163,7 +162,13 @@ def cross_validate(
             failure = next(str(error) for error in own if isinstance(error, BpnnError))
             rows.append(row | dict.fromkeys(("weights", "error", "standard_error")) | {"failure": failure})
         else:
-            rows.append(row | _scores(EvaluationSet.of(targets, [], models[-1], split.scored()), scales))
+            rows.append(
+                row
+                | _scores(
+                    EvaluationSet.of(targets, [], models[-1], [*map(without_wild_rows, split.scored())]),
+                    scales,
+                )
+            )
             rows[-1]["weights"] = max(
                 sum(m.network.architecture.n_parameters for m in f.members) for f in models[-1]
             )

@@ -8,8 +8,7 @@ import pandas as pd
 from bpnn.errors import DataError
 from bpnn.support.arrays import Array
 from bpnn.tables import Table
-from bpnn.tabular.preprocessing.columns import as_floats, kind_of
-from bpnn.workflow.identifiers import name_words
+from bpnn.tabular.preprocessing.columns import as_floats, kind_of, name_words
 
 _CLASS_WORDS = {"class", "label", "category", "type", "species", "digit", "cluster", "类别", "分类", "标签"}
 _QUANTITY_WORDS = {"count", "cnt", "score", "rating", "age", "amount", "quantity", "total", "price"}
@@ -24,7 +23,7 @@ def guess_task(cells: pd.Series) -> Guess:
     """Judge a target without gaps."""
     if kind_of(cells) != "number":
         return Guess("classification", "it holds labels")
-    values, counts = np.unique(as_floats(cells), return_counts=True)
+    values, counts = np.unique(cells if cells.dtype == np.int64 else as_floats(cells), return_counts=True)
     words = name_words(str(cells.name))
     if len(values) == 2 < len(cells):
         return Guess("classification", "it has only two values")

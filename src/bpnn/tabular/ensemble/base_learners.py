@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from bpnn.nn.layers import Architecture, PeriodicEmbedding
-from bpnn.tabular.ensemble.encodings import ramps, ranks, squeezed
 from bpnn.tabular.hyperparameters import Hyperparameters
+from bpnn.tabular.preprocessing.encodings import ramps, ranks, squeezed
 from bpnn.tabular.preprocessing.features import Feature, Scaled, width_of
 from bpnn.tabular.training_data import TrainingData
 
@@ -67,6 +67,7 @@ PERIODIC_SILU = DeepLearner("waves", 3, 1.0, "silu", "he", 0.06)
 PERIODIC_RELU = DeepLearner("creases", 2, 1.0, "relu", "glorot", 0.1)
 PIECEWISE_SILU = DeepLearner("ramps", 3, 0.5, "silu", "glorot", 0.06)
 PIECEWISE_RELU = DeepLearner("steps", 2, 0.25, "relu", "glorot", 0.25, 0.5)
+PILOT, PILOT_STEPS = DeepLearner("pilot", 2, 0.375, "silu", "he", 0.03), 1500
 
 
 def base_learners(data: TrainingData) -> list[BaseLearner]:
@@ -74,7 +75,7 @@ def base_learners(data: TrainingData) -> list[BaseLearner]:
     features, matrix = data.features, data.matrix[: data.n_training]
     others = [feature for feature in features if not isinstance(feature, Scaled)]
     n_numbers = max(len(features) - len(others), 1)
-    ranked = ranks(features, matrix)
+    ranked = ranks(features, matrix, groups := data.splitter.groups)
     # Without numbers, or beside ramps, the least embedding is there for its gains, which pick out inputs.
     gains, periodic = PeriodicEmbedding(1, 1, 1), PeriodicEmbedding(max(len(ranked), 1))
     with_ranks = [*ranked, *features]
@@ -83,7 +84,9 @@ def base_learners(data: TrainingData) -> list[BaseLearner]:
     affordable = min(MOST_RAMPS, MOST_RAMP_CELLS // data.n_rows) // n_numbers
 
     def ramped(deep: DeepLearner, stretches: int) -> BaseLearner:
-        return _deep(data, deep, [*features, *ramps(features, matrix, min(stretches, affordable))], gains)
+        return _deep(
+            data, deep, [*features, *ramps(features, matrix, min(stretches, affordable), groups)], gains
+        )
 
     relu = _deep(data, PERIODIC_RELU, with_ranks, periodic)
     if n_numbers > MOST_NUMBERS_UNWEIGHED:  # a few may matter, and a trend through all would only add noise
@@ -107,12 +110,21 @@ def trend_learner(data: TrainingData) -> BaseLearner:
     return BaseLearner("trend", data.features, params, most_rows=ROWS_FOR_LINEAR)
 
 
+def pilot_learner(data: TrainingData) -> BaseLearner:
+    """A small, quick network, to compare losses with."""
+    learner = _deep(data, PILOT, squeezed(data.features), None)
+    epochs = math.ceil(PILOT_STEPS * learner.params.batch_size / max(data.n_rows, 200))  # type: ignore[operator]
+    return replace(learner, params=learner.params._replace(epochs=min(epochs, learner.params.epochs)))
+
+
 def _linear(data: TrainingData) -> BaseLearner:
     """Ridge or logistic regression. Ridge's penalty is learned, where that is quick."""
     architecture = _architecture(data, data.features)
-    params = Hyperparameters("lbfgs", architecture, "small_normal", "float64", 40, 3.0)
+    params = Hyperparameters(
+        "lbfgs", architecture, "small_normal", "float64", 40, 1.0 if data.n_rarest else 3.0
+    )
     order = min(architecture.n_parameters, data.n_training * data.n_outputs)
-    if data.is_regression and order <= MOST_ORDER:
+    if data.targets[0].loss.name == "squared" and order <= MOST_ORDER:
         params = params._replace(solver="br", epochs=60, l2=0.0)
     return BaseLearner("linear", data.features, params, most_rows=ROWS_FOR_LINEAR)
 
@@ -121,7 +133,7 @@ def _bayesian(data: TrainingData) -> list[BaseLearner]:
     """One small tanh layer. On a smooth target with little noise, it is far more precise than AdamW's."""
     weights = min(BAYESIAN_WEIGHTS, max(data.n_training, 40))
     units = min(weights // (width_of(data.features) + data.n_outputs + 1), 30)
-    if not data.is_regression or units < max(2, data.n_outputs):
+    if data.targets[0].loss.name != "squared" or units < max(2, data.n_outputs):
         return []
     architecture = _architecture(data, data.features, [units], "tanh")
     params = Hyperparameters("br", architecture, "nguyen_widrow", "float64", BAYESIAN_EPOCHS, 0.0)

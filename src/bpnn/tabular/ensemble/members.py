@@ -26,7 +26,8 @@ from bpnn.training.loop import snapshot, train
 
 ROWS_FOR_BEST_EPOCH = 20  # fewer held-out rows would pick an epoch by chance, and flatter the learner
 PATIENCE = 0.45  # a share of the epochs
-LABEL_SMOOTHING, MOST_SMOOTHED = 0.02, 50_000_000  # the share spread over all classes; rows · classes
+LABEL_SMOOTHING, MOST_SMOOTHED = 0.02, 50_000_000  # the share spread over the classes; rows · classes
+SMOOTHING_EVENTS, MOST_FOR_ZEROS = 60, 0.5  # spread over the zeros of a log link; a share of the trend
 QUIET_START = 0.1  # scales a deep network's last layer, so that it starts near the trend or the mean
 ROWS_FOR_RELEVANCE = 5000
 
@@ -51,7 +52,8 @@ class TargetTransform(NamedTuple):
     features: Sequence[Feature]
     dtype: str
     trend: Trend | None
-    smooths: bool
+    prior: Array | None  # the share of each output, which labels are smoothed towards
+    for_zeros: float  # under a log link, what stands for 0, as a share of the trend
 
     def rows_of(self, part: TrainingData) -> Rows:
         """Return the rows for a part of a large table."""
@@ -61,12 +63,16 @@ class TargetTransform(NamedTuple):
 
     def apply(self, rows: Rows, data: TrainingData, base: Array | None) -> Rows:
         """`base` is the trend's outputs on these rows."""
+        if base is not None and (power := data.targets[0].variance_power):
+            # Under a log link, an offset is the same as dividing y by it, and weighting the row.
+            offset = np.exp(base.clip(-30, 30))
+            weight = offset[:, 0] ** (2 - power) * (1 if rows.weight is None else rows.weight)
+            Y = np.where(data.Y == 0, self.for_zeros, data.Y / offset)
+            return Rows(rows.X, Y.astype(self.dtype), weight.astype(self.dtype))
         if self.trend:
             return rows._replace(Y=((data.Y - base) / self.trend.residual_scale).astype(self.dtype))
-        if self.smooths:
-            Y = (1 - LABEL_SMOOTHING) * data.as_outputs(slice(None)) + LABEL_SMOOTHING / max(
-                data.n_outputs, 2
-            )
+        if self.prior is not None:
+            Y = (1 - LABEL_SMOOTHING) * data.as_outputs(slice(None)) + LABEL_SMOOTHING * self.prior
             return rows._replace(Y=Y.astype(self.dtype))
         return rows
 
@@ -79,6 +85,10 @@ class Trainer:
 
     def __init__(self, data: TrainingData, rng: RandomState) -> None:
         self.data, self.rng = data, rng
+        # Zeros would drive a log link to minus infinity wherever no event happens to lie. The fewer the
+        # events, the less an empty region means.
+        n_events = np.count_nonzero(data.values[: data.n_training]) * data.n_rows / data.n_training
+        self._for_zeros = min(SMOOTHING_EVENTS / max(n_events, 1), MOST_FOR_ZEROS)
         self.trends: dict[Fold, tuple[Trend, Array]] = {}  # with its outputs on all the rows
         self.specs: list[MemberSpec] = []
         self.networks: dict[int, TrainedNetwork] = {}
@@ -96,7 +106,8 @@ class Trainer:
         for fold, number in zip(folds, self.trained(learner, folds), strict=True):
             outputs = (network := self.networks[number].network).forward(X)
             scale = np.sqrt(((self.data.Y - outputs)[fold.train_idx] ** 2).mean(axis=0))
-            self.trends[fold] = Trend(network, learner.features, np.maximum(scale, 1e-6)), outputs
+            scale = np.ones(1) if self.data.targets[0].variance_power else np.maximum(scale, 1e-6)
+            self.trends[fold] = Trend(network, learner.features, scale), outputs
 
     def fit(self, specs: Sequence[MemberSpec], context: FitContext) -> None:
         """Those of one learner should be neighbours, since only one learner's inputs are kept.
@@ -139,7 +150,9 @@ class Trainer:
         trend, base = self.trends[spec.fold] if learner.on_trend else (None, None)
         n_labels = (len(train_idx) + data.n_rows - data.n_training) * data.n_outputs
         smooths = bool(params.learning_rate) and not data.is_regression and n_labels <= MOST_SMOOTHED
-        transform, validation = TargetTransform(learner.features, params.dtype, trend, smooths), None
+        prior = np.average(data.as_outputs(slice(None)), axis=0, weights=data.weight) if smooths else None
+        transform = TargetTransform(learner.features, params.dtype, trend, prior, self._for_zeros)
+        validation = None
         transformed = transform.apply(rows, data, base)
         parameters = initialize(params.initializer, params.architecture, rng, params.dtype)
         if learner.weighs_inputs and isinstance(
@@ -149,15 +162,16 @@ class Trainer:
             embedding.set_gains(parameters, _relevance(rows.X[some], data.as_outputs(some)))
         if params.learning_rate:
             params.architecture.blocks(parameters)[-1][:] *= QUIET_START
-            if len(val_idx) >= ROWS_FOR_BEST_EPOCH:
+            if len(np.unique(data.units(val_idx))) >= ROWS_FOR_BEST_EPOCH:
                 params = params._replace(patience=max(PATIENCE * params.epochs, 10))
-                validation = (rows if smooths else transformed).take(val_idx)
+                exact = transform._replace(prior=None, for_zeros=0.0)
+                validation = exact.apply(rows, data, base).take(val_idx)
         training: AnyRows
         if data.is_sample and learner.most_rows == math.inf:  # the sample is enough for the rest
-            training = data.streamed_rows(params, transform.rows_of, val_idx)
+            training = data.streamed_rows(params, transform.rows_of, spec.fold)
         else:
             training = transformed.take(train_idx)
-        return fit_builder(params, data.targets[0], training, validation, context).build(
+        return fit_builder(params, data, training, validation, context).build(
             Perceptron(params.architecture, parameters, n_jobs=1),
             partial(make_solver, params, rng, context.settings),
         )

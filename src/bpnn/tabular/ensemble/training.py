@@ -9,13 +9,14 @@ from numpy.random import RandomState
 from bpnn.solvers.blas import one_blas_thread
 from bpnn.support.arrays import Array
 from bpnn.tabular.ensemble.base_learners import BaseLearner, base_learners, trend_learner
-from bpnn.tabular.ensemble.encodings import straightened
 from bpnn.tabular.ensemble.members import MemberSpec, Trainer
-from bpnn.tabular.ensemble.weights import blend_weights
+from bpnn.tabular.ensemble.weights import mixture_weights, weights_under
 from bpnn.tabular.network_fit import FitContext, Interrupted, Trained
+from bpnn.tabular.preprocessing.encodings import straightened
 from bpnn.tabular.splitter import FEWEST_ROWS_FOR_FOLDS, N_FOLDS, Fold
 from bpnn.tabular.training_data import TrainingData
 
+FEW_UNITS = 200
 ENOUGH_HELD_OUT = 2000  # only as many of the folds are used as hold out this many rows
 MOST_FOR_FOLDS, HELD_OUT_OF_MANY, MOST_FOR_TWO_ROUNDS = 50_000, 10_000, 500_000  # rows
 SECOND_ROUND, SECOND_ROUND_FOR_MANY = 7, 3  # networks
@@ -59,7 +60,14 @@ def _folds(data: TrainingData, rng: RandomState) -> list[Fold]:
     if data.n_rows > MOST_FOR_FOLDS or data.is_sample:
         return [data.holdout(HELD_OUT_OF_MANY / data.n_rows, rng)]
     folds = [] if _needs_every_row(data) else data.splitter.folds(N_FOLDS, rng)
-    return folds[: max(2, math.ceil(N_FOLDS * ENOUGH_HELD_OUT / data.n_rows))] or [data.whole_fold()]
+    if data.splitter.given:
+        return folds
+    if data.splitter.order is not None:  # the latest first; the earliest has too little to learn from
+        folds = folds[:0:-1] or folds
+    count = max(
+        2, math.ceil(N_FOLDS * ENOUGH_HELD_OUT / (10 * data.n_rarest or data.splitter.units.max() + 1))
+    )
+    return folds[:count] or [data.whole_fold()]
 
 
 def _needs_every_row(data: TrainingData) -> bool:
@@ -72,7 +80,8 @@ def _needs_every_row(data: TrainingData) -> bool:
 
 
 def _second_round_size(data: TrainingData) -> int:
-    if _needs_every_row(data) or data.n_rows > MOST_FOR_TWO_ROUNDS:
+    is_stale = data.splitter.order is not None  # the first round has not seen the latest rows
+    if _needs_every_row(data) or (data.n_rows > MOST_FOR_TWO_ROUNDS and not is_stale):
         return 0
     return SECOND_ROUND if data.n_rows <= MOST_FOR_FOLDS else SECOND_ROUND_FOR_MANY
 
@@ -101,14 +110,42 @@ def _weigh(
     for total, learner in zip(outputs, learners, strict=True):
         np.add.at(total, place, np.concatenate([trainer.outputs[n] for n in trainer.trained(learner, folds)]))
     outputs /= times[:, None]  # a row that several folds held out gets their mean
-    errors = np.split(outputs - data.as_outputs(scored), len(data.targets), axis=2)
-    weight = None if data.weight is None else data.weight[scored]
-    shares = np.column_stack([blend_weights(own, weight) for own in errors])
-    return scored, (outputs * shares[:, None, :]).sum(axis=0), shares
+    units = data.units(scored)
+
+    def shares_on(rows: Array) -> Array:
+        weight = None if data.weight is None else data.weight[scored[rows]]
+        n_units = len(np.unique(units[rows]))
+        if data.n_rarest:
+            truth, (target,) = data.Y[scored[rows], 0], data.targets
+            given = np.array([target.decode(own[rows])[np.arange(len(truth)), truth] for own in outputs])
+            return mixture_weights(given, np.ones(len(truth)) if weight is None else weight)[:, None]
+        parts = (
+            np.split(each, len(data.targets), axis=-1)
+            for each in (outputs[:, rows], data.as_outputs(scored[rows]))
+        )
+        return np.column_stack(
+            [
+                weights_under(data.targets[0].loss, own, Y, weight, n_units)
+                for own, Y in zip(*parts, strict=True)
+            ]
+        )
+
+    shares = shares_on(np.arange(len(scored)))
+    blended = (outputs * shares[:, None, :]).sum(axis=0)
+    # Weights that were fitted to a few rows flatter them.
+    if FEWEST_ROWS_FOR_FOLDS <= len(np.unique(units)) < FEW_UNITS:
+        fold_of = np.unique(units, return_inverse=True)[1] % N_FOLDS
+        for own in (fold_of == number for number in range(N_FOLDS)):
+            blended[own] = (outputs[:, own] * shares_on(~own)[:, None, :]).sum(axis=0)
+    return scored, blended, shares
 
 
 def _combined(
-    trainer: Trainer, learners: Sequence[BaseLearner], trend: BaseLearner, folds: Sequence[Fold], whole: Fold
+    trainer: Trainer,
+    learners: Sequence[BaseLearner],
+    trend: BaseLearner,
+    folds: Sequence[Fold],
+    whole: Fold,
 ) -> Trained:
     data, specs, networks = trainer.data, trainer.specs, trainer.networks
     scored, outputs, shares = _weigh(trainer, learners, folds)
@@ -119,8 +156,14 @@ def _combined(
             n for n in trainer.trained(learner, [whole]) if networks[n].record["stop_reason"] != "interrupted"
         ]
         votes = dict.fromkeys(second, SECOND_ROUND_VOTES)
-        # The folds would only dilute a line through all the rows, or networks that trained for longer.
-        if not any(learner.is_linear or (specs[n].epochs or 0) > learner.params.epochs for n in second):
+        # The folds would only dilute a line through all the rows, networks that trained for longer, or
+        # networks that know the latest rows.
+        if not any(
+            learner.is_linear
+            or data.splitter.order is not None
+            or (specs[n].epochs or 0) > learner.params.epochs
+            for n in second
+        ):
             votes |= dict.fromkeys(trainer.trained(learner, folds), 1.0)
         weights |= {number: share * vote / sum(votes.values()) for number, vote in votes.items()}
     for number in trainer.trained(trend, [*folds, whole]):
@@ -128,14 +171,19 @@ def _combined(
             w for n, w in weights.items() if specs[n].learner.on_trend and specs[n].fold is specs[number].fold
         ]
         weights[number] = sum(above, np.zeros(len(data.targets)))
-    is_linear = bool(trainer.trends) and _is_nearly_linear(trainer, learners[0], folds, scored, outputs)
+    is_linear = (
+        bool(trainer.trends)
+        and not data.targets[0].variance_power
+        and _is_nearly_linear(trainer, learners[0], folds, scored, outputs)
+    )
     members = []
     for number, weight in weights.items():
         member = networks[number]._replace(blend=weight.tolist())
         if is_linear and specs[number].learner.is_linear:
             member = member._replace(features=straightened(member.features))
         members += [member] * bool(weight.any())
-    n_held_out = len(scored) if len(folds[0].val_idx) else 0
+    is_calibrated = data.n_rarest and shares[0].all() and not shares[1:].any()  # as logistic regression is
+    n_held_out = len(scored) if len(folds[0].val_idx) and not is_calibrated else 0
     return members, data.calibrated(scored[:n_held_out], outputs[:n_held_out])
 
 

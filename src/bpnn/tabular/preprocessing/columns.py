@@ -168,3 +168,8 @@ def _check_converted(cells: pd.Series, converted: Array, wanted: str) -> None:
             f"Column {cells.name!r}, index {cells.index[row]}: {str(cells.iloc[row])!r} is not {wanted}. "
             "Correct the cell, or leave it empty."
         )
+
+
+def name_words(name: str) -> list[str]:
+    """Split "PassengerId", "passenger_id" or "样本ID" into lower-case words."""
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W\dA-Za-z_]+|#", name)]

@@ -37,6 +37,22 @@ class Scaled:
 
 
 @dataclass(frozen=True)
+class Clipped(Scaled):
+    """As a scaled input, of x clipped to the range from `least` to `most`."""
+
+    type: ClassVar[str] = "clipped"
+    least: float
+    most: float
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _require(self, self.least <= self.most, self.least, self.most)
+
+    def encode(self, x: Array) -> Array:
+        return super().encode(np.where(np.isnan(x), self.centre, x.clip(self.least, self.most)))
+
+
+@dataclass(frozen=True)
 class MissingIndicator:
     """1 for a gap, else 0."""
 
@@ -152,7 +168,7 @@ class Ramps:
         return ramps
 
 
-Feature: TypeAlias = Scaled | MissingIndicator | OneHot | Signature | Cycle | Rank | Ramps
+Feature: TypeAlias = Scaled | Clipped | MissingIndicator | OneHot | Signature | Cycle | Rank | Ramps
 _TYPES: dict[str, type[Feature]] = {kind.type: kind for kind in get_args(Feature)}
 
 
@@ -191,6 +207,15 @@ def restore_feature(stored: dict[str, Any]) -> Feature:
     if stored["type"] not in _TYPES:
         raise ValueError(f"{stored['type']!r} is not a type of feature")
     return _TYPES[stored["type"]](**{key: value for key, value in stored.items() if key != "type"})
+
+
+def with_stored_features(owner: Any) -> dict[str, Any]:
+    """Return the fields of a dataclass that has `features`, as a model file holds them."""
+    return vars(owner) | {"features": [store_feature(feature) for feature in owner.features]}
+
+
+def with_restored_features(stored: dict[str, Any]) -> dict[str, Any]:
+    return stored | {"features": [restore_feature(feature) for feature in stored["features"]]}
 
 
 def _are_knots(knots: Sequence[float]) -> bool:

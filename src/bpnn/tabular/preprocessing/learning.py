@@ -9,6 +9,7 @@ import pandas as pd
 from bpnn.support.arrays import Array
 from bpnn.tabular.preprocessing.columns import Column, kind_of, with_columns
 from bpnn.tabular.preprocessing.features import Cycle, Feature, MissingIndicator, OneHot, Scaled, Signature
+from bpnn.tabular.preprocessing.privacy import pooled_median, rounded_range
 from bpnn.tabular.preprocessing.summaries import ColumnSummary
 
 # In units of the scale. A side with outliers bends early, so that they cannot swamp training; a side
@@ -27,11 +28,12 @@ class LearnedInputs(NamedTuple):
     columns: list[Column]
     features: list[Feature]
     left_out: dict[str, str]  # column: why
+    ranges: list[tuple[float, ...]]  # by column: a little wider than its values, or nothing for text
 
 
 def learn_inputs(frame: pd.DataFrame, summaries: Mapping[str, ColumnSummary] | None = None) -> LearnedInputs:
     """If the frame is only a sample of the training rows, `summaries` tell what it may have missed."""
-    learned = LearnedInputs([], [], {})
+    learned = LearnedInputs([], [], {}, [])
     for name, cells in with_columns(frame).items():
         kind, summary = kind_of(cells), summaries[str(name)] if summaries else None
         n_rows = summary.n_rows if summary else len(cells)
@@ -41,6 +43,9 @@ def learn_inputs(frame: pd.DataFrame, summaries: Mapping[str, ColumnSummary] | N
         if features := _features(column, len(learned.columns), x, n_rows):
             learned.columns.append(column)
             learned.features.extend(features)
+            learned.ranges.append(
+                () if kind == "text" else rounded_range(np.nanmin(x).item(), np.nanmax(x).item())
+            )
         elif np.isnan(x).all():
             learned.left_out[column.name] = "empty in the training rows"
         elif kind == "text" and not column.levels:
@@ -90,11 +95,11 @@ def _scaled(index: int, values: Array) -> Scaled:
     """Centre on the median, and scale by quantiles so that a normal column gets a deviation of 1."""
     ordered = np.sort(values) / 4  # so that no difference overflows
     tail = -(-len(ordered) // 20)  # a twentieth of the rows, and at least one, may be outliers on each side
-    first, centre, third = np.quantile(ordered, [0.25, 0.5, 0.75])
+    (first, third), centre = np.quantile(ordered, [0.25, 0.75]), pooled_median(ordered)
     scale = max((third - first) / 1.349, (ordered[-1 - tail] - ordered[tail]) / 3.29)
     if scale <= 4 * EPSILON * abs(centre):  # nearly all rows hold one value: measure by the others
         distances = np.abs(ordered - centre)
-        scale = np.median(distances[distances > EPSILON * abs(centre)])
+        scale = 2.0 ** np.round(np.log2(np.median(distances[distances > EPSILON * abs(centre)])))
     low, high = (
         EARLY_BEND if reach / OUTLIER > scale else LATE_BEND
         for reach in (centre - ordered[0], ordered[-1] - centre)
