@@ -90,7 +90,7 @@ def test_a_test_row_has_no_part_in_the_model_and_with_no_test_every_row_has(run,
         for row in (None, *range(40)):
             rows = houses[:n_rows]
             rows.assign(area=rows.area + 900 * (rows.index == row)).to_csv("some.csv", index=False)
-            run.ok("train", "some.csv", "--hidden", 2, "--epochs", 1, "--json", "--test-fraction", fraction)
+            run.ok("train", "some.csv", "--hidden", 2, "--epochs", 2, "--json", "--test-fraction", fraction)
             predictions.append(bpnn.load("some.bpnn").predict(houses))
         return sum((each != predictions[0]).any() for each in predictions[1:])
 

@@ -110,3 +110,13 @@ def test_an_input_that_only_shares_the_targets_name_stays():
     table = plots(100)
     table.insert(0, "upper_crop", table.crop + np.random.default_rng(1).normal(0, 2, 100))
     assert "upper_crop" in bpnn.train(table, **QUICK).metrics["inputs"]
+
+
+@pytest.mark.filterwarnings("error::pandas.errors.PerformanceWarning")
+def test_a_wide_file_with_groups_and_a_wild_cell(tmp_path):
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 150))).add_prefix("x")
+    table.assign(unit=np.arange(60) // 3, y=table.x0.where(table.index != 4, -999)).to_csv(
+        file := tmp_path / "wide.csv", index=False
+    )
+    result = bpnn.train(file, group="unit", hidden=1, epochs=1, l2=1)
+    assert wild_notes(result.notes) and wild_notes(bpnn.evaluate(result.model, file).notes)

@@ -16,7 +16,7 @@ from sklearn.model_selection import GroupKFold, check_cv
 from bpnn.dropin.inputs import read_weights
 from bpnn.errors import DataError, SettingError
 from bpnn.streaming.sample import draw_sample
-from bpnn.streaming.table import GROUP, WEIGHT
+from bpnn.streaming.table import GROUP, WEIGHT, with_hidden
 from bpnn.support.arrays import Array, is_dask
 from bpnn.tabular.dataset import Dataset, with_every_label
 from bpnn.tabular.fitting import in_blocks_if_large
@@ -57,7 +57,7 @@ def read_dataset(
             raise DataError(
                 f"groups has {len(labels):,} rows and X has {len(frame):,}. Give each row its group."
             )
-        frame[GROUP] = _keys_of(labels)
+        frame = with_hidden(frame, GROUP, _keys_of(labels))
     dataset = Dataset(frame, tasks, replace(source, columns=[*source.columns, *tasks]))
     return in_blocks_if_large(dataset, asked=True) if _is_mapped(X) else dataset, notes
 
@@ -135,7 +135,7 @@ def _joined(
     for name in (name for name in tasks if tasks[name] == "regression"):
         targets[name] = with_plain_times(targets[[name]])[name]
     frame = pd.concat([inputs, targets], axis="columns", sort=False)
-    return frame if weight is None else frame.assign(**{WEIGHT: weight})
+    return frame if weight is None else with_hidden(frame, WEIGHT, weight)
 
 
 def _inputs_of(dataset: Dataset) -> Source:
@@ -184,4 +184,4 @@ def _read_block(
             raise DataError("The weights in sample_weight must be zero or more, and not all zero.")
     targets, groups = y.iloc[:, : len(tasks)], y.iloc[:, len(tasks) :]
     frame = _joined(inputs, read_targets(targets, inputs, ("X", "y"), block.index), tasks, weight)
-    return frame.assign(**{GROUP: _keys_of(groups)}) if groups.shape[1] else frame
+    return with_hidden(frame, GROUP, _keys_of(groups)) if groups.shape[1] else frame

@@ -57,3 +57,8 @@ class LargeTable(Protocol):
         """Return the table after a change that works row by row and keeps the index. It may drop rows."""
 
     def rows(self, encoded: Encoded) -> LargeRows: ...
+
+
+def with_hidden(frame: pd.DataFrame, name: str, values: Array) -> pd.DataFrame:
+    """`assign` would warn of fragmentation on a frame of many columns."""
+    return pd.concat([frame, pd.Series(values, frame.index, name=name)], axis="columns", sort=False)

@@ -14,6 +14,7 @@ from bpnn.inspection.evaluation_set import EvaluationSet
 from bpnn.reporting.networks import kinds_in
 from bpnn.storage.loading import load_table_model
 from bpnn.storage.model_file import reporting_damage
+from bpnn.streaming.table import with_hidden
 from bpnn.support.files import check_outputs
 from bpnn.support.prefetch import prefetch
 from bpnn.support.wording import counted
@@ -47,7 +48,7 @@ def run_evaluate(estimator: Any, request: Request) -> Result:
     def frames() -> Iterator[pd.DataFrame]:
         with closing(prefetch(matcher.blocks(request.data, **request.reading))) as blocks:
             for block in blocks:
-                sample.add(block.frame.assign(**{_NUMBER: block.row_numbers().to_numpy()}))
+                sample.add(with_hidden(block.frame, _NUMBER, block.row_numbers().to_numpy()))
                 yield block.frame
 
     every, frame, notes = measure(model, frames()), sample.frame(), Notes(request.verbose)

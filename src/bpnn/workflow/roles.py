@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bpnn.errors import DataError, SettingError
-from bpnn.streaming.table import GROUP
+from bpnn.streaming.table import GROUP, with_hidden
 from bpnn.tables import Table
 from bpnn.tabular.preprocessing.columns import as_text
 from bpnn.tabular.screening.leaks import predictions_of
@@ -83,7 +83,7 @@ def assign_roles(table: Table, request: Request) -> tuple[list[str], dict[str, s
 
 def with_groups(table: Table, request: Request) -> pd.DataFrame:
     names = columns_named(table, request.group)
-    return table.frame.assign(**{GROUP: group_keys(table.frame, names)}) if names else table.frame
+    return with_hidden(table.frame, GROUP, group_keys(table.frame, names)) if names else table.frame
 
 
 def find_identifiers(

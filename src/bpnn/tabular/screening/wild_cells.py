@@ -11,7 +11,7 @@ from functools import cache, partial
 import numpy as np
 import pandas as pd
 
-from bpnn.streaming.table import WEIGHT, WILD
+from bpnn.streaming.table import WEIGHT, WILD, with_hidden
 from bpnn.support.arrays import Array
 from bpnn.support.wording import listed
 from bpnn.tabular.additive import additive_features, fit_additive, some_rows
@@ -81,7 +81,7 @@ def find_wild_rows(
         if len(cells):
             where = listed([f"{value:g} in row {row}" for row, value in some], total=len(cells))
             notes.append(f"The other rows cannot explain these values of {name!r}: {where}. {advice}")
-    return lambda rows: rows.assign(**{WILD: np.any([is_wild_in(rows, n) for n in masks], axis=0)}), notes
+    return lambda rows: with_hidden(rows, WILD, np.any([is_wild_in(rows, n) for n in masks], axis=0)), notes
 
 
 def _extremes(names: Sequence[str], frame: pd.DataFrame) -> pd.DataFrame:
