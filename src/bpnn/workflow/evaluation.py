@@ -72,6 +72,8 @@ def run_evaluate(estimator: Any, request: Request) -> Result:
         return (rows for rows in blocks if len(rows))
 
     def held_out() -> Iterator[EvaluationSet]:
+        if not is_sample:
+            return iter([assessment.scored])
         return (EvaluationSet.of(model.targets, inputs, [model], [rows]) for rows in scored_frames())
 
     record: dict[str, Any] = {"with_wild_cells": every} if wild else {}

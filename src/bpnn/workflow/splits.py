@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import NamedTuple
 
@@ -197,4 +197,4 @@ def _copied_share(train: Dataset, test: pd.DataFrame) -> float:
     if all(train.frame[name][:1000].nunique() <= FEW_VALUES for name in names):
         return 0.0
     keys = pd.Index(group_keys(test, names))
-    return float(np.any([*train.map(lambda rows: keys.isin(group_keys(rows, names)))], axis=0).mean())
+    return float(reduce(np.logical_or, train.map(lambda rows: keys.isin(group_keys(rows, names)))).mean())

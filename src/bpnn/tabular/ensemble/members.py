@@ -15,6 +15,7 @@ from bpnn.nn.layers import PeriodicEmbedding
 from bpnn.solvers import Fit
 from bpnn.solvers.monitor import History, Monitor
 from bpnn.support.arrays import Array
+from bpnn.support.caching import cached_property
 from bpnn.tabular.ensemble.base_learners import BaseLearner
 from bpnn.tabular.model import TrainedNetwork
 from bpnn.tabular.network_fit import FitContext, fit_builder, make_solver, record_of
@@ -95,6 +96,10 @@ class Trainer:
         self.outputs: dict[int, Array] = {}  # on the fold's `score_idx`, with any trend added
         self._running: dict[int, tuple[Monitor, Array]] = {}  # with the inputs of those rows
 
+    @cached_property
+    def _prior(self) -> Array:
+        return np.asarray(np.average(self.data.as_outputs(slice(None)), axis=0, weights=self.data.weight))
+
     def trained(self, learner: BaseLearner, folds: Sequence[Fold]) -> list[int]:
         """Return that learner's members on those folds."""
         specs = ((number, self.specs[number]) for number in sorted(self.networks))
@@ -150,10 +155,9 @@ class Trainer:
         trend, base = self.trends[spec.fold] if learner.on_trend else (None, None)
         n_labels = (len(train_idx) + data.n_rows - data.n_training) * data.n_outputs
         smooths = bool(params.learning_rate) and not data.is_regression and n_labels <= MOST_SMOOTHED
-        prior = np.average(data.as_outputs(slice(None)), axis=0, weights=data.weight) if smooths else None
+        prior = self._prior if smooths else None
         transform = TargetTransform(learner.features, params.dtype, trend, prior, self._for_zeros)
         validation = None
-        transformed = transform.apply(rows, data, base)
         parameters = initialize(params.initializer, params.architecture, rng, params.dtype)
         if learner.weighs_inputs and isinstance(
             embedding := params.architecture.layers[0], PeriodicEmbedding
@@ -165,12 +169,13 @@ class Trainer:
             if len(np.unique(data.units(val_idx))) >= ROWS_FOR_BEST_EPOCH:
                 params = params._replace(patience=max(PATIENCE * params.epochs, 10))
                 exact = transform._replace(prior=None, for_zeros=0.0)
-                validation = exact.apply(rows, data, base).take(val_idx)
+                val_base = None if base is None else base[val_idx]
+                validation = exact.apply(rows.take(val_idx), data.take(val_idx), val_base)
         training: AnyRows
         if data.is_sample and learner.most_rows == math.inf:  # the sample is enough for the rest
             training = data.streamed_rows(params, transform.rows_of, spec.fold)
         else:
-            training = transformed.take(train_idx)
+            training = transform.apply(rows, data, base).take(train_idx)
         return fit_builder(params, data, training, validation, context).build(
             Perceptron(params.architecture, parameters, n_jobs=1),
             partial(make_solver, params, rng, context.settings),

@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 import pandas as pd
@@ -90,7 +90,7 @@ def _replicated_share(dataset: Dataset, inputs: list[str]) -> float:
     keys, counts = np.unique(group_keys(frame, inputs), return_counts=True)
     repeats = counts
     if dataset.blocks:  # a row of the sample may have its replicates outside it
-        repeats = np.sum([*dataset.map(partial(_counts, keys, inputs))], axis=0)
+        repeats = reduce(np.add, dataset.map(partial(_counts, keys, inputs)))
     if len(keys) < N_FOLDS or not (share := float(counts[repeats > 1].sum() / len(frame))):
         return 0.0
     sizes = [frame[name].nunique(dropna=False) for name in inputs]
